@@ -1,0 +1,1 @@
+"""Will this GPU stack run here, and if not, what fixes it?"""

@@ -1,0 +1,36 @@
+"""Pure functions from facts to findings.
+
+A module here that defines `check(snapshot, matrix)` is run on every snapshot, and the Rules at the top
+level of any module here are the catalogue of finding ids. Nothing needs registering.
+"""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Callable, Iterator
+from types import ModuleType
+
+from envcheck.matrix import Matrix
+from envcheck.model.report import Finding, Rule
+from envcheck.model.snapshot import Snapshot, Unchecked
+
+Results = Iterator[Finding | Unchecked]
+Check = Callable[[Snapshot, Matrix], Results]
+
+
+def all_checks() -> list[Check]:
+    return [module.check for module in _modules() if hasattr(module, "check")]
+
+
+def all_rules() -> dict[str, Rule]:
+    found = (value for module in _modules() for value in vars(module).values() if isinstance(value, Rule))
+    return {rule.id: rule for rule in found}
+
+
+def _modules() -> list[ModuleType]:
+    # Not pkgutil, which imports `inspect` and would cost a tenth of a probe.
+    names = sorted(
+        name[:-3] for name in os.listdir(__path__[0]) if name.endswith(".py") and name[0].isalpha()
+    )
+    return [importlib.import_module(f"{__name__}.{name}") for name in names]

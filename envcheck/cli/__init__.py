@@ -1,0 +1,88 @@
+"""The command line: one module a command, and the one place where errors become messages and exit codes.
+
+A command's module has `configure(parser)` and `run(arguments) -> int`, and is imported only when it runs.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from typing import NoReturn
+
+from envcheck.model.errors import EnvcheckError, suggestion
+from envcheck.model.text import printable, scrub
+from envcheck.version import __version__
+
+COMMANDS = {
+    "probe": "read a machine, folder, image or process, and judge it",
+    "check": "judge a saved or pasted report, and a log",
+    "run": "probe, run a command, and explain its crash",
+    "explain": "say what a finding id, an exit code or a signal means",
+    "lock": "pin everything that a spec names",
+    "build": "build a pinned image and verify it",
+    "gate": "judge specs, locks, Dockerfiles and requirements files",
+    "diff": "compare two reports or images",
+    "fleet": "probe many nodes and find the odd one",
+    "matrix": "see and extend what is known",
+    "completion": "print a shell completion script",
+}
+BAD_INPUT, BUG, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise EnvcheckError(f"{message} (see `{self.prog} --help`)")
+
+
+def build_parser(commands: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
+    """The parser, with the options of these commands only."""
+    parser = _Parser(prog="envcheck", description="Will this GPU stack run here, and if not, what fixes it?")
+    parser.add_argument("--version", action="version", version=f"envcheck {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    wanted = set(commands)
+    for name, summary in COMMANDS.items():
+        if wanted and name not in wanted:
+            continue
+        description = f"{summary[0].upper()}{summary[1:]}."
+        subparser = subparsers.add_parser(name, help=summary, description=description, allow_abbrev=False)
+        if name in wanted:
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.configure(subparser)
+            subparser.set_defaults(handler=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        status = _dispatch(list(sys.argv[1:] if argv is None else argv) or ["--help"])
+        sys.stdout.flush()
+        return status
+    except EnvcheckError as error:
+        for number, line in enumerate(scrub(str(error)).split("\n")):
+            print(("" if number else "envcheck: ") + printable(line), file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("envcheck: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again at exit
+        return BROKEN_PIPE
+    except Exception:
+        import traceback
+
+        print(scrub(traceback.format_exc()), file=sys.stderr)
+        print(f"envcheck: this is a bug in envcheck {__version__}; please report it", file=sys.stderr)
+        return BUG
+
+
+def _dispatch(argv: list[str]) -> int:
+    command = argv[0]
+    if command not in COMMANDS and not command.startswith("-"):
+        hint = suggestion(command, COMMANDS) or f"; the commands are {', '.join(COMMANDS)}"
+        raise EnvcheckError(f"unknown command {command!r}{hint}")
+    arguments = build_parser([command] if command in COMMANDS else []).parse_args(argv)
+    status: int = arguments.handler(arguments)
+    return status

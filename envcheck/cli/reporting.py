@@ -1,0 +1,79 @@
+"""The options and the ending that every reporting command shares."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from envcheck.files import write_text
+from envcheck.judge import judge
+from envcheck.matrix import Matrix, load_matrix
+from envcheck.model.errors import EnvcheckError
+from envcheck.model.report import Report
+from envcheck.model.snapshot import Snapshot
+from envcheck.render import FORMATS, render
+from envcheck.render.style import Style, style_for
+from envcheck.waivers import Waiver, configured_waivers, ignoring
+
+
+def add_report_options(parser: argparse.ArgumentParser, formats: Sequence[str] = FORMATS) -> None:
+    group = parser.add_argument_group("report")
+    group.add_argument(
+        "--format", type=str.lower, choices=formats, default=formats[0], help="how to write it"
+    )
+    group.add_argument("-o", "--output", metavar="FILE", help="write it to this file")
+    add_judging_options(group)
+    group.add_argument("-v", "--verbose", action="store_true", help="show every fact and source")
+
+
+def add_judging_options(options: argparse._ActionsContainer) -> None:
+    add_matrix_option(options)
+    options.add_argument("--ignore", metavar="ID", action="append", default=[], help="waive this finding")
+    options.add_argument(
+        "--strict", action="store_true", help="also fail on a warning, or a verdict other than known-good"
+    )
+
+
+def add_matrix_option(options: argparse._ActionsContainer) -> None:
+    options.add_argument(
+        "--matrix", metavar="PATH", action="append", default=[], help="add a site's matrix file or folder"
+    )
+
+
+def matrix_of(arguments: argparse.Namespace) -> Matrix:
+    return load_matrix(arguments.matrix)
+
+
+def waivers_of(arguments: argparse.Namespace) -> list[Waiver]:
+    return [*ignoring(arguments.ignore), *configured_waivers()]
+
+
+def style_of(arguments: argparse.Namespace) -> Style:
+    stream = sys.stdout if arguments.output in (None, "-") else None
+    return style_for(stream, verbose=arguments.verbose, strict=arguments.strict)
+
+
+def emit(text: str, output: str | None = None) -> None:
+    """Write to a file, or to standard output whatever its encoding."""
+    if output is not None and output != "-":
+        write_text(output, text)
+        return
+    encoding = sys.stdout.encoding or "utf-8"
+    try:
+        sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise EnvcheckError(f"standard output: {error.strerror}") from None
+
+
+def deliver(report: Report, arguments: argparse.Namespace) -> int:
+    """Write a report as the options ask, and give the exit status."""
+    emit(render(report, arguments.format, style_of(arguments)), arguments.output)
+    return 0 if report.passes(strict=arguments.strict) else 1
+
+
+def judge_and_deliver(snapshot: Snapshot, arguments: argparse.Namespace) -> int:
+    return deliver(judge(snapshot, matrix_of(arguments), waivers_of(arguments)), arguments)

@@ -1,0 +1,56 @@
+"""Reading matrix files that nobody has vouched for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from envcheck.files import read_toml
+from envcheck.matrix.bugs import BUGS
+from envcheck.matrix.signatures import SIGNATURES
+from envcheck.matrix.table import Table, toml_files
+from envcheck.model.codec import decode
+from envcheck.model.errors import EnvcheckError, suggestion
+
+FORMAT = 1
+TABLES: dict[str, Table[Any]] = {table.key: table for table in (BUGS, SIGNATURES)}
+
+
+def read_site(paths: Sequence[str]) -> dict[str, list[Any]]:
+    """The rows of these files and folders, by table."""
+    rows: dict[str, list[Any]] = {}
+    for path in paths:
+        try:
+            files = toml_files(path)
+        except OSError as error:
+            raise EnvcheckError(f"{path}: {error.strerror}") from None
+        if not files:
+            raise EnvcheckError(f"{path}: this folder holds no .toml file")
+        for file in files:
+            for key, found in read_matrix_file(file).items():
+                rows.setdefault(key, []).extend(found)
+    return rows
+
+
+def read_matrix_file(path: str) -> dict[str, list[Any]]:
+    """One file's rows by table, or an error that names the first bad row."""
+    rows: dict[str, list[Any]] = {}
+    for written, value in read_toml(path).items():
+        key = written.strip().lower().replace("-", "_")
+        if key == "format":
+            if str(value) != str(FORMAT):
+                raise EnvcheckError(f"{path}: format {value} is not one that this envcheck reads; upgrade it")
+        elif key in TABLES:
+            for number, row in enumerate(value if isinstance(value, list) else [value], 1):
+                rows.setdefault(key, []).append(_row(TABLES[key], row, f"{path}: {key} {number}"))
+        elif key != "date":
+            hint = suggestion(key, TABLES) or f"; the tables are {', '.join(TABLES)}"
+            raise EnvcheckError(f"{path}: unknown table {written!r}{hint}")
+    return rows
+
+
+def _row(table: Table[Any], value: Any, place: str) -> Any:
+    row = decode(table.row, value, place, typed_by_hand=True)
+    for fault in table.faults(row):
+        raise EnvcheckError(f"{place}: {fault}")
+    return row

@@ -1,0 +1,111 @@
+"""Findings, the rules that raise them, and the Report that holds them."""
+
+from __future__ import annotations
+
+from typing import Iterable, Literal, NamedTuple
+
+from envcheck.model.snapshot import Snapshot, Unchecked
+
+SCHEMA = 1
+
+Severity = Literal["error", "warning", "info"]
+Verdict = Literal["known-good", "untested", "incompatible"]
+Kind = Literal[
+    # Causes come before their symptoms: findings of one severity are reported in this order.
+    "wrong-build",
+    "device-access",
+    "driver",
+    "env-var",
+    "gpu-target",
+    "library",
+    "package-pair",
+    "known-bug",
+    "resource",
+    "platform",
+    "pinning",
+]
+
+
+class Location(NamedTuple):
+    file: str
+    line: int = 1
+
+
+class Finding(NamedTuple):
+    id: str
+    kind: Kind
+    severity: Severity
+    message: str
+    fix: str = ""
+    evidence: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    about: tuple[str, ...] = ()
+    """The packages, components, variables or files concerned, the one to change first."""
+    location: Location | None = None
+    in_log: bool = False
+    """Whether a log or a crash shows this happening. Such findings come first."""
+    replaces: tuple[str, ...] = ()
+    """The ids of findings that are only symptoms of this one, and are dropped beside it."""
+
+
+class Rule(NamedTuple):
+    """A finding id and what it means. `explain` and the findings reference are made from these."""
+
+    id: str
+    kind: Kind
+    meaning: str
+    sources: tuple[str, ...] = ()
+    replaces: tuple[str, ...] = ()
+
+    def finding(
+        self,
+        severity: Severity,
+        message: str,
+        fix: str,
+        *,
+        evidence: Iterable[str] = (),
+        sources: Iterable[str] = (),
+        about: Iterable[str] = (),
+        location: Location | None = None,
+    ) -> Finding:
+        return Finding(
+            self.id,
+            self.kind,
+            severity,
+            message,
+            fix,
+            evidence=tuple(line for line in evidence if line),
+            sources=tuple(dict.fromkeys((*sources, *self.sources))),
+            about=tuple(about),
+            location=location,
+            replaces=self.replaces,
+        )
+
+    def unchecked(self, reason: str) -> Unchecked:
+        return Unchecked(self.id, reason)
+
+
+class Waived(NamedTuple):
+    """A finding that the user has accepted."""
+
+    finding: Finding
+    reason: str
+
+
+class Report(NamedTuple):
+    verdict: Verdict
+    findings: tuple[Finding, ...] = ()
+    unchecked: tuple[Unchecked, ...] = ()
+    snapshot: Snapshot = Snapshot()
+    waived: tuple[Waived, ...] = ()
+    verdict_reason: str = ""
+    matrix_date: str = ""
+
+    def with_severity(self, severity: Severity) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity == severity)
+
+    def passes(self, *, strict: bool = False) -> bool:
+        """No error; if `strict`, also no warning and a known-good verdict."""
+        if self.with_severity("error"):
+            return False
+        return not strict or (self.verdict == "known-good" and not self.with_severity("warning"))

@@ -1,0 +1,114 @@
+"""The Snapshot: what a machine, image or plan holds. Every fact says where it came from; None is unknown."""
+
+from __future__ import annotations
+
+from typing import Mapping, NamedTuple
+
+from envcheck.model.images import Image
+from envcheck.model.libraries import Library, LoadProblem
+from envcheck.model.logs import LogMatch
+from envcheck.model.machine import Gpu, System
+from envcheck.model.runtime import Crash, LiveStep
+
+
+class Component(NamedTuple):
+    """One native part of the stack: the kernel, ROCm, MIOpen."""
+
+    version: str
+    origin: str = ""
+    variant: str | None = None
+    """For `os` its ID in os-release (`ubuntu`); for `amdgpu`, `dkms` or `in-tree`; for a ROCm library,
+    `rebuilt` when it was built from source and is not the release's own."""
+    commit: str | None = None
+
+
+class Install(NamedTuple):
+    """One copy of ROCm."""
+
+    path: str
+    layout: str
+    """`classic`, `therock`, `pip`, `bundled`, `conda` or `distribution`."""
+    components: Mapping[str, Component] = {}
+    library_folders: tuple[str, ...] = ()
+    gpu_targets: tuple[str, ...] = ()
+    """The targets that its manifest or device packages name; empty if it has neither."""
+    active: bool = False
+    """Whether this is the copy that the framework would use."""
+
+
+class Build(NamedTuple):
+    """The accelerator that a Python package was compiled for."""
+
+    accelerator: str
+    """`rocm`, `cuda`, `cpu` or `xpu`."""
+    version: str | None = None
+    """The ROCm or CUDA release, as far as the package states it."""
+    hip: str | None = None
+    gpu_targets: tuple[str, ...] = ()
+    origin: str = ""
+
+
+class Package(NamedTuple):
+    """One Python distribution. In a plan, an empty version means that the file does not pin one."""
+
+    version: str
+    origin: str = ""
+    location: str | None = None
+    """The folder on the search path that its modules are imported from."""
+    requires: tuple[str, ...] = ()
+    """Its requirements as written, less those of its extras."""
+    build: Build | None = None
+    installer: str | None = None
+    editable: bool = False
+    shadows: tuple[str, ...] = ()
+    """Other versions of it, as `VERSION in FOLDER`, that come later on the search path."""
+
+
+class Unchecked(NamedTuple):
+    """Something that could not be read or judged, and why."""
+
+    check: str
+    reason: str
+
+
+class Snapshot(NamedTuple):
+    source: str = "host"
+    """`host`, `folder`, `image`, `process`, `core`, `pasted` or `plan`."""
+    name: str = ""
+    """The folder, image reference, process id or file that was read."""
+    components: Mapping[str, Component] = {}
+    """What would be used, by key: `kernel`, `os`, `glibc`, `python`, `amdgpu` (the module),
+    `amdgpu-release` (the driver package's release), `rocm`, `hip`, `rocr`, `miopen`, `rocblas`,
+    `hipblaslt`, `rccl`, `nvidia-driver`, `cuda`. The origin of `python` is the interpreter's path."""
+    installs: tuple[Install, ...] = ()
+    packages: Mapping[str, Package] = {}
+    python_path: tuple[str, ...] = ()
+    gpus: tuple[Gpu, ...] = ()
+    system: System = System()
+    env: Mapping[str, str] = {}
+    """The GPU-related variables only."""
+    libraries: tuple[Library, ...] = ()
+    load_problems: tuple[LoadProblem, ...] = ()
+    image: Image | None = None
+    log: tuple[LogMatch, ...] | None = None
+    """The known messages in the log that came with this snapshot; None if there was no log."""
+    live: tuple[LiveStep, ...] = ()
+    crash: Crash | None = None
+    complete: tuple[str, ...] = ()
+    """The subjects that were read in full, so that absence is evidence: `packages`, `env`, `gpus`,
+    `devices`, `rocm`, `libraries`."""
+    gaps: tuple[Unchecked, ...] = ()
+    """What could not be read."""
+
+    def version(self, name: str) -> str | None:
+        """The version of a component or, failing that, of a Python package."""
+        found = self.components.get(name) or self.packages.get(name)
+        return (found.version or None) if found else None
+
+    def build(self, package: str = "torch") -> Build | None:
+        found = self.packages.get(package)
+        return found.build if found else None
+
+    @property
+    def active_install(self) -> Install | None:
+        return next((install for install in self.installs if install.active), None)

@@ -1,0 +1,67 @@
+"""Dotted version numbers as drivers, ROCm and kernels write them. PEP 440 is `packaging`'s job."""
+
+from __future__ import annotations
+
+import operator
+import re
+
+_NUMBERS = re.compile(r"[vV]?(\d{1,18}(?:\.\d{1,18}){0,7})", re.ASCII)
+_CLAUSE = re.compile(r"(>=|<=|==|!=|<|>|) ?(\d{1,18}(?:\.\d{1,18}){0,7})(?:\.[x*])?", re.ASCII)
+_COMPARE = {
+    "": operator.eq,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">=": operator.ge,
+    "<=": operator.le,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+
+
+def numbers(version: str | None) -> tuple[int, ...]:
+    """The leading numbers: `6.8.0-45-generic` gives (6, 8, 0). Empty if there are none."""
+    found = _NUMBERS.match(version.strip()) if version else None
+    return tuple(map(int, found[1].split("."))) if found else ()
+
+
+def series(version: str | None) -> str:
+    """The major and minor number: `2.4.1+rocm6.1` gives `2.4`."""
+    return ".".join(map(str, numbers(version)[:2]))
+
+
+def same_release(one: str | None, other: str | None) -> bool:
+    """Whether two versions agree as far as both go, so that `6.2` is the same as `6.2.4`."""
+    left, right = numbers(one), numbers(other)
+    return bool(left and right) and all(a == b for a, b in zip(left, right))
+
+
+def is_range(text: str) -> bool:
+    """Whether `within` can read this range."""
+    return all(_CLAUSE.fullmatch(clause.strip()) for clause in re.split("[,|]", text))
+
+
+def within(version: str | None, allowed: str) -> bool | None:
+    """Whether a version is in a range such as `>=5.1,<5.3 | 6.0.2`; None if it says too little to tell.
+
+    A bound counts as far as it is written: `6.2` and `<=6.2` both include 6.2.4. A wheel tagged
+    `rocm6.2` may hold any 6.2 release, so `within("6.2", ">=6.2.1")` is None.
+    """
+    have = numbers(version)
+    if not have:
+        return None
+    answers = []
+    for alternative in allowed.split("|"):
+        clauses = [_satisfies(have, clause) for clause in alternative.split(",")]
+        answers.append(False if False in clauses else None if None in clauses else True)
+    return True if True in answers else None if None in answers else False
+
+
+def _satisfies(have: tuple[int, ...], clause: str) -> bool | None:
+    found = _CLAUSE.fullmatch(clause.strip())
+    if not found:
+        raise ValueError(f"not a version range: {clause!r}")
+    sign, bound = found[1], numbers(found[2])
+    shared = min(len(have), len(bound))
+    if len(have) < len(bound) and have == bound[:shared] and (any(bound[shared:]) or sign not in (">=", "<")):
+        return None
+    return bool(_COMPARE[sign](have[:shared], bound[:shared]))

@@ -1,0 +1,41 @@
+import json
+import os
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from envcheck.cli import main
+from envcheck.matrix import load_matrix
+
+# CI draws the same examples on every run. HYPOTHESIS_PROFILE=fuzz draws new ones, and far more.
+_UNTIMED = {"deadline": None, "suppress_health_check": list(HealthCheck), "database": None}
+settings.register_profile("seeded", derandomize=True, max_examples=100, **_UNTIMED)
+settings.register_profile("fuzz", max_examples=int(os.environ.get("FUZZ_EXAMPLES", 20_000)), **_UNTIMED)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "seeded"))
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return Outcome(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def matrix():
+    return load_matrix()
