@@ -15,7 +15,7 @@ class PipInstall(NamedTuple):
 
     requirements: Sequence[str | Wanted]
     """PEP 508 text, wheel URLs or paths."""
-    index: str | None = None
+    index_url: str | None = None
     """`--index-url`. None is pip's default; an empty one is not known."""
     extra_indexes: Sequence[str] = ()
     """`--extra-index-url` and `--find-links`."""
