@@ -1,0 +1,180 @@
+"""Conditions: TOML tables over the named facts of a Snapshot, which are true, false or unknown.
+
+    when = { rocm = ">=6.1,<6.3", package.torch = "2.4", build.torch = "rocm", gpu.target = "gfx11*" }
+    when = { env.HSA_OVERRIDE_GFX_VERSION = false, any = [{ wsl = true }, { not.variant.os = "ubuntu" }] }
+
+Every key must hold. `any` and `all` take a list of conditions, and `not` takes one. The facts under `gpu`
+must hold for one and the same GPU, or for `gpu.count` of them. facts.py lists the facts.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from envcheck.matrix.comparisons import any_of, compare, misfit, shown
+from envcheck.matrix.facts import FACTS, GPU_FACTS, Fact
+from envcheck.model.errors import suggestion
+from envcheck.model.machine import Gpu
+from envcheck.model.snapshot import Snapshot
+
+Condition = Mapping[str, Any]
+
+MAX_DEPTH = 8
+
+
+class Answer(NamedTuple):
+    holds: bool | None
+    """None if a fact that would decide it is unknown."""
+    evidence: tuple[str, ...] = ()
+    """The facts that decided it, a line each; while it is undecided, those that hold so far."""
+    unknown: tuple[str, ...] = ()
+    """The facts that would decide it."""
+
+
+def evaluate(when: Condition, snapshot: Snapshot) -> Answer:
+    """Judge a condition that has no `faults`. An empty one holds."""
+    return _all(_answers(when, snapshot))
+
+
+def faults(when: Any, place: str = "when", depth: int = 0) -> Iterator[str]:
+    """What is wrong with a condition as someone typed it, each fault starting with its place."""
+    if not isinstance(when, dict):
+        yield f"{place}: expected a table of facts, such as {{ rocm = '6.2' }}"
+        return
+    if depth > MAX_DEPTH:
+        yield f"{place}: conditions nest at most {MAX_DEPTH} deep"
+        return
+    for written, wanted in when.items():
+        key = _key(written)
+        here = f"{place}.{key}"
+        if key in ("not", "gpu", "any", "all") and not wanted:
+            yield f"{here}: this is empty"
+        elif key == "not":
+            yield from faults(wanted, here, depth + 1)
+        elif key in ("any", "all") and isinstance(wanted, list):
+            for number, each in enumerate(wanted):
+                yield from faults(each, f"{here}[{number}]", depth + 1)
+        elif key in ("any", "all"):
+            yield f"{here}: expected a list of conditions"
+        elif key == "gpu":
+            yield from _gpu_faults(wanted, here)
+        elif key in FACTS:
+            yield from _fact_faults(FACTS[key], wanted, here)
+        else:
+            yield f"{place}: unknown fact {written!r}{_hint(key)}"
+
+
+def _key(written: str) -> str:
+    return written.strip().lower().replace("_", "-")
+
+
+def _answers(when: Condition, snapshot: Snapshot) -> Iterator[Answer]:
+    for written, wanted in when.items():
+        key = _key(written)
+        if key == "not":
+            answer = evaluate(wanted, snapshot)
+            yield Answer(None, (), answer.unknown) if answer.holds is None else _opposite(answer)
+        elif key == "any":
+            yield _any([evaluate(each, snapshot) for each in wanted])
+        elif key == "all":
+            yield _all(evaluate(each, snapshot) for each in wanted)
+        elif key == "gpu":
+            yield _gpus({_key(name): each for name, each in wanted.items()}, snapshot)
+        else:
+            yield from _fact_answers(FACTS[key], wanted, snapshot)
+
+
+def _fact_answers(fact: Fact, wanted: Any, subject: Snapshot | Gpu) -> Iterator[Answer]:
+    for name, each in wanted.items() if "{}" in fact.label else [("", wanted)]:
+        have, label = fact.read(subject, name.strip()), fact.label.format(name.strip())
+        holds = compare(fact.form, have, each)
+        if holds is None:
+            yield Answer(None, (), (f"the exact version of {label}" if isinstance(have, str) else label,))
+        else:
+            yield Answer(holds, (f"{label}: {shown(fact.form, have, each)}",))
+
+
+def _gpus(wanted: dict[str, Any], snapshot: Snapshot) -> Answer:
+    count = wanted.pop("count", None)
+    answers = [
+        _all(answer for key, each in wanted.items() for answer in _fact_answers(GPU_FACTS[key], each, gpu))
+        for gpu in snapshot.gpus
+    ]
+    if not answers:
+        if "gpus" not in snapshot.complete:
+            return Answer(None, (), ("the GPUs",))
+        return Answer(count is not None and compare("number", 0, count), ("GPUs: none",))
+    if count is None:
+        return _any(answers)
+    sure = sum(answer.holds is True for answer in answers)
+    most = sum(answer.holds is not False for answer in answers)
+    outcomes = {compare("number", number, count) for number in range(sure, most + 1)}
+    if len(outcomes) > 1:
+        return _joined(None, [answer for answer in answers if answer.holds is None])
+    # A report that names one GPU may come from a machine with eight.
+    if "gpus" not in snapshot.complete and outcomes != {compare("number", 1 << 20, count)} and most:
+        return Answer(None, (), ("the number of GPUs",))
+    counted = Answer(True, (f"{'such ' if wanted else ''}GPUs: {sure}",))
+    return _joined(outcomes.pop(), [*(answer for answer in answers if answer.holds), counted])
+
+
+def _all(answers: Iterable[Answer]) -> Answer:
+    seen = []
+    for answer in answers:
+        if answer.holds is False:
+            return answer
+        seen.append(answer)
+    return _joined(all(answer.holds for answer in seen) or None, seen)
+
+
+def _any(answers: list[Answer]) -> Answer:
+    holds = any_of(answer.holds for answer in answers)
+    return _joined(holds, [answer for answer in answers if answer.holds is holds])
+
+
+def _opposite(answer: Answer) -> Answer:
+    return answer._replace(holds=not answer.holds)
+
+
+def _joined(holds: bool | None, answers: list[Answer]) -> Answer:
+    evidence = dict.fromkeys(line for answer in answers for line in answer.evidence)
+    unknown = dict.fromkeys(name for answer in answers for name in answer.unknown)
+    return Answer(holds, tuple(evidence), tuple(unknown))
+
+
+def _gpu_faults(wanted: Any, place: str) -> Iterator[str]:
+    if not isinstance(wanted, dict):
+        yield f"{place}: expected a table, as in gpu.target = 'gfx90a'"
+        return
+    for written, each in wanted.items():
+        key = _key(written)
+        if key == "count":
+            if fault := misfit("number", str(each) if isinstance(each, bool) else each):
+                yield f"{place}.count: {fault}"
+        elif key in GPU_FACTS:
+            yield from _fact_faults(GPU_FACTS[key], each, f"{place}.{key}")
+        else:
+            choices = [*GPU_FACTS, "count"]
+            hint = suggestion(key, choices) or f"; the facts are {', '.join(choices)}"
+            yield f"{place}: unknown fact {written!r}{hint}"
+
+
+def _fact_faults(fact: Fact, wanted: Any, place: str) -> Iterator[str]:
+    if "{}" not in fact.label:
+        if fault := misfit(fact.form, wanted):
+            yield f"{place}: {fault}"
+    elif not isinstance(wanted, dict) or not wanted:
+        yield f"{place}: this fact takes a name, as in {place.rpartition('.')[2]}.NAME = ..."
+    else:
+        for name, each in wanted.items():
+            if fact.names and name.strip() not in fact.names:
+                hint = suggestion(name, fact.names) or f"; the names are {', '.join(fact.names)}"
+                yield f"{place}: unknown name {name!r}{hint}"
+            elif fault := misfit(fact.form, each):
+                yield f"{place}.{name}: {fault}"
+
+
+def _hint(key: str) -> str:
+    choices = [*FACTS, "gpu", "any", "all", "not", *(f"gpu.{name}" for name in (*GPU_FACTS, "count"))]
+    return suggestion(key, choices) or f"; a Python package is written package.{key[:60]}"

@@ -1,0 +1,138 @@
+"""The facts that a condition can name, and how each is read from a Snapshot.
+
+A reading is None when the fact is unknown and False when the thing is known to be absent. A fact with
+several values is a tuple, which ends in None if there may be more.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import Any, Literal, NamedTuple
+
+from envcheck.model.snapshot import Snapshot
+from envcheck.model.text import package_key
+
+Form = Literal["version", "text", "number", "size", "flag"]
+Reading = bool | int | str | tuple[str | None, ...] | None
+
+_ROCM_PARTS = ("rocm", "hip", "rocr", "miopen", "rocblas", "hipblaslt", "rccl")
+_DRIVER_VENDORS = {"amdgpu": "amd", "amdgpu-release": "amd", "nvidia-driver": "nvidia"}
+COMPONENTS = (*_ROCM_PARTS, *_DRIVER_VENDORS, "kernel", "os", "glibc", "python", "cuda")
+
+
+class Fact(NamedTuple):
+    form: Form
+    label: str
+    """What the evidence calls it. If it holds `{}`, the fact takes a name, as `package.torch` does."""
+    read: Callable[[Any, str], Reading]
+    names: Collection[str] = ()
+    """The names that it takes; empty for any."""
+
+
+def _absent(snapshot: Snapshot, subject: str) -> Literal[False] | None:
+    return False if subject in snapshot.complete else None
+
+
+def _component(snapshot: Snapshot, name: str) -> Reading:
+    if name in snapshot.components:
+        return snapshot.components[name].version
+    # An install that was found may still hold a library whose version could not be read.
+    if name in _ROCM_PARTS and not snapshot.installs and "rocm" not in snapshot.components:
+        return _absent(snapshot, "rocm")
+    vendor = _DRIVER_VENDORS.get(name)
+    if vendor and all(gpu.vendor != vendor for gpu in snapshot.gpus):
+        return _absent(snapshot, "gpus")
+    return None
+
+
+def _component_fact(name: str) -> Fact:
+    return Fact("version", name, lambda snapshot, _: _component(snapshot, name))
+
+
+def _variant(snapshot: Snapshot, name: str) -> Reading:
+    found = snapshot.components.get(name)
+    if name in _ROCM_PARTS and (found or "rocm" in snapshot.components):
+        return (found and found.variant) or "stock"
+    return found.variant if found else _component(snapshot, name)
+
+
+def _package(snapshot: Snapshot, name: str) -> Reading:
+    found = snapshot.packages.get(package_key(name))
+    return found.version if found else _absent(snapshot, "packages")
+
+
+def _version_text(snapshot: Snapshot, name: str) -> Reading:
+    found = _component(snapshot, name) if name in COMPONENTS else _package(snapshot, name)
+    return None if found == "" else found
+
+
+def _build(field: str) -> Callable[[Snapshot, str], Reading]:
+    def read(snapshot: Snapshot, name: str) -> Reading:
+        found = snapshot.packages.get(package_key(name))
+        return getattr(found.build, field, None) if found else _absent(snapshot, "packages")
+
+    return read
+
+
+def _wsl(snapshot: Snapshot, _: str) -> Reading:
+    kernel = snapshot.version("kernel")
+    return snapshot.system.wsl or ("microsoft" in kernel.lower() if kernel else _absent(snapshot, "devices"))
+
+
+def _libraries(snapshot: Snapshot, _: str) -> Reading:
+    names = tuple(library.path.rpartition("/")[2] for library in snapshot.libraries)
+    return names if "libraries" in snapshot.complete else (*names, None)
+
+
+def _device(snapshot: Snapshot, name: str) -> Reading:
+    nodes = (node for node in snapshot.system.devices if node.path.rpartition("/")[2].startswith(name))
+    return tuple(None if node.state == "unknown" else node.state for node in nodes) or None
+
+
+def _caches_writable(snapshot: Snapshot, _: str) -> Reading:
+    answers = {cache.writable for cache in snapshot.system.caches}
+    return False if False in answers else True if answers == {True} else None
+
+
+def _layout(snapshot: Snapshot, _: str) -> Reading:
+    return snapshot.active_install.layout if snapshot.active_install else None
+
+
+FACTS: dict[str, Fact] = {
+    **{name: _component_fact(name) for name in COMPONENTS},
+    "package": Fact("version", "{}", _package),
+    "version-text": Fact("text", "{}", _version_text),
+    "variant": Fact("text", "the variant of {}", _variant, COMPONENTS),
+    "build": Fact("text", "the build of {}", _build("accelerator")),
+    "built-for": Fact("version", "the release that {} was built for", _build("version")),
+    "layout": Fact("text", "ROCm's layout", _layout),
+    "library": Fact("text", "library", _libraries),
+    "env": Fact("text", "{}", lambda s, name: s.env.get(name, _absent(s, "env"))),
+    "wsl": Fact("flag", "WSL", _wsl),
+    "container": Fact("text", "container", lambda s, _: s.system.container or _absent(s, "devices")),
+    "architecture": Fact("text", "architecture", lambda s, _: s.system.architecture),
+    "kernel-option": Fact("text", "kernel option", lambda s, _: s.system.kernel_options or None),
+    "module": Fact("text", "kernel module", lambda s, _: s.system.modules),
+    "group": Fact("text", "group", lambda s, _: s.system.groups or None),
+    "device": Fact("text", "the state of device {}", _device, ("kfd", "render", "dxg", "nvidia")),
+    "shared-memory": Fact("size", "/dev/shm", lambda s, _: s.system.shared_memory),
+    "locked-memory": Fact("size", "the memlock limit", lambda s, _: s.system.locked_memory),
+    "caches-writable": Fact("flag", "MIOpen's caches are writable", _caches_writable),
+    "cache-filesystem": Fact(
+        "text", "MIOpen's cache is on", lambda s, _: tuple(c.filesystem for c in s.system.caches) or None
+    ),
+    "source": Fact("text", "read from", lambda s, _: s.source),
+}
+
+GPU_FACTS: dict[str, Fact] = {
+    "target": Fact("text", "GPU", lambda gpu, _: gpu.target),
+    "vendor": Fact("text", "GPU vendor", lambda gpu, _: gpu.vendor),
+    "name": Fact("text", "GPU name", lambda gpu, _: gpu.name),
+    "pci-id": Fact("text", "GPU PCI id", lambda gpu, _: gpu.pci_id),
+    "feature": Fact("text", "GPU feature", lambda gpu, _: gpu.features or None),
+    "memory": Fact("size", "GPU memory", lambda gpu, _: gpu.memory),
+    "integrated": Fact("flag", "integrated GPU", lambda gpu, _: gpu.integrated),
+    "pcie-atomics": Fact("flag", "PCIe atomics", lambda gpu, _: gpu.pcie_atomics),
+    "bound": Fact("flag", "GPU bound to the driver", lambda gpu, _: gpu.bound),
+    "firmware": Fact("number", "{} firmware", lambda gpu, name: gpu.firmware.get(name.lower())),
+}
