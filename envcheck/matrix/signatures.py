@@ -1,16 +1,114 @@
-"""Log signatures."""
+"""Log signatures: known messages, and the causes that each can have."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
-from envcheck.matrix.table import Table
+from envcheck.matrix import blanks, conditions
+from envcheck.matrix.comparisons import misfit
+from envcheck.matrix.patterns import Pattern
+from envcheck.matrix.table import Matrix, Table
+from envcheck.model.report import Kind, Severity
+
+Subject = Literal["packages", "env", "gpus", "devices", "rocm", "libraries"]
+
+
+class Cause(NamedTuple):
+    """One reason for a message. It is suspected until something supports it or rules it out."""
+
+    text: str
+    fix: str
+    kind: Kind | None = None
+    """If it is not the signature's."""
+    findings: Sequence[str] = ()
+    """Supports it: one of these findings, which then stands for it."""
+    about: str = ""
+    """If given, only findings that name one of these, which are separated by `|`."""
+    seen: Sequence[str] = ()
+    """Supports it: one of these signatures in the same log."""
+    when: Mapping[str, Any] = {}
+    """Supports it if true, and rules it out if false."""
+    values: Mapping[str, str] = {}
+    """Rules it out unless the message's values fit these patterns; supports it if nothing else could."""
+    needs: Mapping[str, Any] = {}
+    """Rules it out if false."""
+    settled_by: Subject | None = None
+    """Rules it out if this subject was read in full and none of `findings` was raised."""
+    rare: bool = False
+    """Not mentioned unless it is supported."""
+    unproven: bool = False
+    """Still called a suspicion when it is supported."""
+    severity: Severity = "warning"
+    """When it is supported."""
+    sources: Sequence[str] = ()
 
 
 class Signature(NamedTuple):
     id: str
+    kind: Kind
+    patterns: Sequence[str]
+    meaning: str
     sources: Sequence[str]
+    fix: str = ""
+    """What to do when it has no causes, or all are ruled out."""
+    role: Literal["fatal", "fault", "note", "harmless", "context"] = "fault"
+    """An error, a warning, two sorts of info, and a message that only supports the causes of others."""
+    unless: Sequence[str] = ()
+    """Text whose presence on the line makes it no match."""
+    general: bool = False
+    """Whether it leaves a line to any more particular signature, and is reported after those."""
+    follows: Sequence[str] = ()
+    """Signatures whose consequence it is, and beside which it is not reported. `*` stands for any text."""
+    findings: Sequence[str] = ()
+    """Findings of other checks that say the same, and are marked in its place."""
+    about: str = ""
+    cause: Sequence[Cause] = ()
+    """The likeliest first."""
+    debug: Sequence[str] = ()
+    """The topics of the debugging variables that help."""
 
 
-SIGNATURES = Table("signature", Signature, "signatures")
+def _faults(row: Signature) -> Iterator[str]:
+    if not re.fullmatch(r"[a-z0-9]+(?:-[a-z0-9]+)*", row.id):
+        yield f"id: {row.id!r} is not lower-case words joined by hyphens"
+    if not (row.patterns and row.sources and row.meaning):
+        yield "it needs a pattern, a meaning and a source"
+    if not row.fix and row.role in ("fatal", "fault"):
+        yield "it needs a fix"
+    if not all(row.unless):
+        yield "unless: an empty text would silence every line"
+    names = set()
+    for text in row.patterns:
+        pattern = Pattern(text)
+        names.update(pattern.names)
+        yield from (f"the pattern {text!r} {fault}" for fault in pattern.faults())
+    for text in (row.meaning, row.fix, row.about):
+        yield from blanks.faults(text, names)
+    for number, cause in enumerate(row.cause):
+        yield from (f"cause[{number}]: {fault}" for fault in _cause_faults(cause, names))
+
+
+def _cause_faults(cause: Cause, names: set[str]) -> Iterator[str]:
+    yield from conditions.faults(cause.when, "when")
+    yield from conditions.faults(cause.needs, "needs")
+    for text in (cause.text, cause.fix, cause.about, *(f"{{{name}|}}" for name in cause.values)):
+        yield from blanks.faults(text, names)
+    yield from (f"values: {fault}" for wanted in cause.values.values() if (fault := misfit("text", wanted)))
+    if cause.settled_by and not cause.findings:
+        yield "settled_by needs findings"
+
+
+SIGNATURES = Table("signature", Signature, "signatures", _faults)
+
+
+def signatures(matrix: Matrix) -> dict[str, Signature]:
+    """By id. A site's signature takes the place of a shipped one with its id."""
+    found: dict[str, Signature] = {}
+    for row in matrix.rows(SIGNATURES):
+        causes = [
+            Cause(**each) if isinstance(each, dict) else each for each in row.cause
+        ]  # shipped as tables
+        found.setdefault(row.id, row._replace(cause=causes))
+    return found

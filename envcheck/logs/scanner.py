@@ -1,0 +1,153 @@
+"""The streaming scanner.
+
+Nearly all of a training log is of no interest, so a block is first reduced to the set of its words. Only
+the patterns whose words are all in that set are looked for, and only the lines they are on are decoded.
+"""
+
+from __future__ import annotations
+
+import bisect
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from envcheck.matrix import Matrix
+from envcheck.matrix.patterns import Pattern, words_of
+from envcheck.matrix.signatures import Signature, signatures
+from envcheck.model.logs import LogMatch
+from envcheck.model.text import scrub
+
+BLOCK = 1 << 18
+REACH = 1024
+"""How far a message is followed on either side of its pattern's anchor, on a line that is longer."""
+MAX_VARIANTS = 6
+"""How many different sets of values are kept for one signature."""
+MAX_SHOWN = 400
+
+# Colour codes as a terminal gets them, and as JSON logs and `cat -v` spell them.
+_COLOURS = (
+    (b"\x1b", re.compile(rb"\x1b\[[0-9;?]{0,40}[A-Za-z]")),
+    (b"\\u001b", re.compile(rb"\\u001b\[[0-9;]{0,40}[mK]")),
+    (b"^[[", re.compile(rb"\^\[\[[0-9;]{0,40}[mK]")),
+)
+
+
+class _Hit(NamedTuple):
+    place: int
+    """Where the anchor is in the block."""
+    start: int
+    end: int
+    signature: Signature
+    values: dict[str, str]
+
+
+_Key = tuple[str, tuple[tuple[str, str], ...]]
+_Tally = dict[_Key, LogMatch]
+
+
+class Scanner:
+    """Feed it one stream in pieces of any size. Its memory does not grow with the stream."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._signatures = [(row, [*map(Pattern, row.patterns)]) for row in signatures(matrix).values()]
+        self._words = frozenset().union(*(each.words for _, found in self._signatures for each in found))
+        self._pending = bytearray()
+        self._done = 0  # how much of `_pending` has been scanned, and is kept only as context
+        self._tally: _Tally = {}
+
+    def feed(self, data: bytes) -> None:
+        for start in range(0, len(data), BLOCK):
+            self._pending += data[start : start + BLOCK]
+            if len(self._pending) >= BLOCK:
+                self._drain()
+
+    def matches(self) -> tuple[LogMatch, ...]:
+        """What has been seen so far, in the order in which it first appeared. Feeding may go on."""
+        tally, block = dict(self._tally), _plain(self._pending)
+        self._scan(block, len(block), tally)
+        return tuple(tally.values())
+
+    def _drain(self) -> None:
+        block = _plain(self._pending)
+        stop = kept = block.rfind(b"\n") + 1
+        if len(block) - stop > 4 * REACH:  # a line with no end in sight
+            stop = len(block) - 2 * REACH
+            kept = stop - REACH
+        if stop:
+            self._scan(block, stop, self._tally)
+            self._done = stop - kept
+        self._pending = bytearray(block[kept:])
+
+    def _scan(self, block: bytes, stop: int, tally: _Tally) -> None:
+        present, lowered = self._words.intersection(words_of(block)), block.lower()
+        hits: list[_Hit] = []
+        for signature, patterns in self._signatures:
+            if possible := [each for each in patterns if each.words <= present]:
+                hits += _hits(signature, possible, lowered, block, self._done, stop)
+        hits.sort(key=lambda hit: hit.place)
+        claimed = [hit.place for hit in hits if not hit.signature.general and hit.signature.role != "context"]
+        for hit in hits:
+            if not (hit.signature.general and _any_between(claimed, hit.start, hit.end)):
+                _count(hit, block, tally)
+
+
+def _plain(data: bytearray) -> bytes:
+    """Without colour codes, and with each redraw of a progress bar as a line of its own."""
+    block = bytes(data).replace(b"\r", b"\n")
+    for sign, code in _COLOURS:
+        if sign in block:
+            block = code.sub(b"", block)
+    return block
+
+
+def _hits(
+    signature: Signature, patterns: list[Pattern], lowered: bytes, block: bytes, first: int, stop: int
+) -> Iterator[_Hit]:
+    """One for each line that holds the message, with the values of the first pattern that fits it."""
+    taken = set()
+    for pattern in patterns:
+        for place, start, end in _surroundings(pattern.anchor, lowered, first, stop):
+            if start in taken:
+                continue
+            line = block[start:end].decode("utf-8", "replace")
+            values = pattern.search(line)
+            if values is not None and not any(text.lower() in line.lower() for text in signature.unless):
+                taken.add(start)
+                yield _Hit(place, start, end, signature, values)
+
+
+def _surroundings(anchor: bytes, lowered: bytes, first: int, stop: int) -> Iterator[tuple[int, int, int]]:
+    """Each place of the anchor, and the bounds of its line as far as they are within reach."""
+    while 0 <= (place := lowered.find(anchor, first)) < stop:
+        earliest, latest = max(place - REACH, 0), place + 2 * REACH
+        start = lowered.rfind(b"\n", earliest, place) + 1 or earliest
+        end = lowered.find(b"\n", place, latest)
+        yield place, start, latest if end < 0 else end
+        first = place + REACH if end < 0 else end
+
+
+def _any_between(places: list[int], start: int, end: int) -> bool:
+    return bisect.bisect_left(places, start) < bisect.bisect_left(places, end)
+
+
+def _count(hit: _Hit, block: bytes, tally: _Tally) -> None:
+    name = hit.signature.id
+    key = name, tuple(hit.values.items())
+    if key not in tally:
+        variants = [known for known in tally if known[0] == name]
+        if len(variants) < MAX_VARIANTS:
+            line, values = _shown(hit, block), hit.values
+            tally[key] = LogMatch(name, line, 0, {each: scrub(value) for each, value in values.items()})
+        else:
+            key = variants[-1]
+    tally[key] = tally[key]._replace(times=tally[key].times + 1)
+
+
+def _shown(hit: _Hit, block: bytes) -> str:
+    """The line, or the stretch of a long one that holds the message."""
+    # Secrets go first: one that has been cut in two is no longer recognised.
+    line = scrub(block[hit.start : hit.end].decode("utf-8", "replace"))
+    after = len(scrub(block[hit.place : hit.end].decode("utf-8", "replace")))
+    start = max(min(len(line) - after - MAX_SHOWN // 2, len(line) - MAX_SHOWN), 0)
+    shown = " ".join(line[start : start + MAX_SHOWN].split()).lstrip("\ufeff")
+    return f"{'...' if start else ''}{shown}{'...' if start + MAX_SHOWN < len(line) else ''}"

@@ -1,0 +1,102 @@
+"""The language of log signatures: a message as it is printed, with holes.
+
+`...` skips any text, and `{name}` or `{name:shape}` captures a value. Letter case, the width of spaces and
+the style of quotes do not matter. It is not a regular expression, so that nobody's signature can take more
+than linear time: the parts between the `...` are found one after the other, and never tried again.
+"""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Iterator
+from functools import cached_property
+
+GAP = "..."
+MAX_HOLES = 2
+"""In one part. Each hole multiplies the ways in which the part can nearly match."""
+SHORTEST_ANCHOR = 4
+
+# No shape takes a character that could end or nest a shell command, as values end up in fixes.
+_WORD = r"[\w.+/\\@=-]"
+_SHAPES = {  # what may not come just before a value that opens a part, and the value
+    "word": (_WORD, rf"(?:[a-z]:)?{_WORD}{{1,400}}"),
+    "name": (r"\w", r"\w{1,400}"),
+    "number": (r"[\d-]", r"-?\d{1,10}(?!\d)"),
+    "version": (r"[\d.]", r"\d{1,9}(?:\.\d{1,9}){0,3}"),
+    "gfx": (r"[a-z]", r"gfx[0-9a-f]{3,4}(?![0-9a-f])"),
+}
+_HOLE = re.compile(r"\{([a-z_]+)(?::([a-z]+))?\}")
+_QUOTE = "\\\\?['\"`\u2018\u2019\u201c\u201d]"  # compilers curl them, and JSON logs escape them
+_LETTERS = bytes(
+    ord(chr(code).lower()) if chr(code) in string.ascii_letters else ord(" ") for code in range(256)
+)
+
+
+def words_of(text: bytes) -> list[bytes]:
+    """The runs of letters, in lower case."""
+    return text.translate(_LETTERS).split()
+
+
+class Pattern:
+    def __init__(self, text: str) -> None:
+        self._parts = [part.strip() for part in text.split(GAP)]
+        literals = [piece for part in self._parts for piece in _HOLE.split(part)[::3]]
+        runs = [run for piece in literals for run in re.findall(r"[!#-&(-_a-~]+", piece)]
+        self.anchor = max(runs, key=len, default="").lower().encode()
+        """Text that every matching line holds, once its case is lowered."""
+        # A word at either end of a literal may be joined to a value, or to another rank's output.
+        inner = (words_of(f"x{piece}x".encode())[1:-1] for piece in literals)
+        self.words = frozenset(word for words in inner for word in words)
+        """Whole words that every matching line holds."""
+
+    @property
+    def names(self) -> list[str]:
+        return [hole[1] for part in self._parts for hole in _HOLE.finditer(part)]
+
+    def search(self, line: str) -> dict[str, str] | None:
+        """The captured values, or None if the line does not hold the message."""
+        values: dict[str, str] = {}
+        position = 0
+        for part in self._compiled:
+            if not (found := part.search(line, position)):
+                return None
+            values.update({name: value.rstrip(".") for name, value in found.groupdict().items()})
+            position = found.end()
+        return values
+
+    def faults(self) -> Iterator[str]:
+        if len(self.anchor) < SHORTEST_ANCHOR:
+            yield f"needs a word of at least {SHORTEST_ANCHOR} characters"
+        if len(set(self.names)) < len(self.names):
+            yield "captures one name twice"
+        for part in self._parts:
+            holes = _HOLE.findall(part)
+            if not part:
+                yield f"needs text on both sides of {GAP!r}"
+            if len(holes) > MAX_HOLES:
+                yield f"has more than {MAX_HOLES} values in a row; put {GAP!r} between them"
+            for _, shape in holes:
+                if shape and shape not in _SHAPES:
+                    yield f"has the unknown shape {shape!r}; the shapes are {', '.join(_SHAPES)}"
+
+    @cached_property
+    def _compiled(self) -> list[re.Pattern[str]]:
+        return [re.compile(_expression(part), re.IGNORECASE | re.ASCII) for part in self._parts]
+
+
+def _expression(part: str) -> str:
+    first, *rest = _HOLE.split(part)
+    expression = _literal(first)
+    for name, shape, literal in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+        before, value = _SHAPES[shape or "word"]
+        expression = f"{expression or f'(?<!{before})'}(?P<{name}>{value}){_literal(literal)}"
+    return expression
+
+
+def _literal(text: str) -> str:
+    pieces = re.findall(r"\s+|.", text)
+    return "".join(
+        r"\s{1,80}" if piece.isspace() else _QUOTE if piece in "'\"`" else re.escape(piece)
+        for piece in pieces
+    )
