@@ -4,11 +4,28 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+OBSERVED = "observed"
+"""The name, among `Library.processes`, of a process that really ran."""
+
+
+class Copy(NamedTuple):
+    """A file that would have answered to the same name, had another not come first."""
+
+    path: str
+    found_by: str = ""
+    package: str | None = None
+    bundled: bool = False
+    """Whether a Python package ships it for its own use."""
+    state: str = "different"
+    """`different` from the winner, `identical` to it, or `deleted` from the package that shipped it."""
+    rocm: str | None = None
+
 
 class Library(NamedTuple):
     """One file that the loader would map, or did."""
 
     path: str
+    """With links resolved."""
     soname: str | None = None
     gpu_targets: tuple[str, ...] | None = ()
     """What it has GPU code for: `gfx90a:xnack-`, `gfx11-generic`, `sm_90`, or `compute_90` for PTX.
@@ -17,12 +34,57 @@ class Library(NamedTuple):
     build_id: str | None = None
     package: str | None = None
     observed: bool = False
-    """Whether it was seen in a process, as opposed to predicted."""
+    """Whether it was seen in a process."""
+    predicted: bool = False
+    """Whether following the loader's rules leads to it."""
+    processes: tuple[str, ...] = ()
+    """Where it is loaded: a framework (`torch`), a ROCm library taken by itself (`librccl.so.1`), or
+    `observed`. Two libraries meet only if they share one of these. Empty if the source does not say."""
+    asked_for: tuple[str, ...] = ()
+    """The names that the loader was given and answered with this file."""
+    needed_by: str | None = None
+    """The file that first asked for it."""
+    found_by: str | None = None
+    """Why it won: `program`, `import`, `path`, `LD_PRELOAD`, `ld.so.preload`, `DT_RPATH`, `LD_LIBRARY_PATH`,
+    `DT_RUNPATH`, `ld.so.cache`, `default` (a system folder) or `preload` (by the framework)."""
+    found_at: str | None = None
+    """The path as the loader opened it, if that is not `path`."""
+    displaced: tuple[Copy, ...] = ()
+    rocm: str | None = None
+    """The ROCm release that it comes from, where its name or its place tells."""
+    implementation: str | None = None
+    """For an MPI library, what its symbols show it to be: `Open MPI` or `MPICH`."""
+    state: str | None = None
+    """`deleted` or `replaced` since a process mapped it, or `modified` since its wheel was installed."""
 
 
 class LoadProblem(NamedTuple):
     """Something that would stop the loader."""
 
     kind: str
+    """`missing`, `broken`, `version`, `symbol`, `executable-stack`, or `preload` for an ignored preload."""
     name: str
+    """The library that was asked for."""
     needed_by: str | None = None
+    path: str | None = None
+    """The file at fault; for a missing library, a copy that lies where the loader does not look."""
+    lacks: tuple[str, ...] = ()
+    """The symbol versions or symbols that are not there."""
+    detail: str | None = None
+    searched: tuple[str, ...] = ()
+    package: str | None = None
+    """The package that should have supplied the file."""
+    stops: str | None = None
+    """The import or the library that fails because of it."""
+    optional: bool = False
+    """Whether the installed framework can run without what it stops."""
+
+
+class Mapped(NamedTuple):
+    """A file seen in a process, as `collect.libraries.observe` takes it."""
+
+    path: str
+    asked_for: str | None = None
+    needed_by: str | None = None
+    state: str | None = None
+    """`deleted` or `replaced`, if the path no longer leads to the file that was mapped."""
