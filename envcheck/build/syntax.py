@@ -1,0 +1,82 @@
+"""What each kind of value may look like. Nothing reaches a Dockerfile or a command without passing here."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from envcheck.model.errors import EnvcheckError
+from envcheck.model.text import scrub
+
+# Docker reads a Dockerfile in lines of under 64 KiB, and quoting can double a value.
+MAX_VALUE = 16_000
+
+
+class Form(NamedTuple):
+    pattern: str
+    description: str
+
+    def fits(self, value: str) -> bool:
+        return len(value) <= MAX_VALUE and re.fullmatch(self.pattern, value, re.ASCII) is not None
+
+    def require(self, value: str, place: str) -> str:
+        if not self.fits(require_text(value, place)):
+            raise EnvcheckError(f"{place}: {value[:120]!r} is not {self.description}")
+        return value
+
+
+_APT_NAME = r"[a-z0-9][a-z0-9.+-]*[a-z0-9+](:[a-z0-9]+)?"
+_APT_VERSION = r"\d[\w.+~:-]*"
+
+APT_NAME = Form(_APT_NAME, "an apt package's name")
+APT_VERSION = Form(_APT_VERSION, "an apt package's version")
+APT_REQUEST = Form(f"{_APT_NAME}(={_APT_VERSION})?", "an apt package, as NAME or NAME=VERSION")
+ARCHITECTURE = Form(r"[a-z0-9]+", "an architecture such as amd64")
+CMAKE_NAME = Form(r"[A-Za-z_][\w.-]*(:[A-Z]+)?", "a CMake variable's name (leave out the -D)")
+COMMIT = Form(r"[0-9a-f]{40}", "a commit of 40 hexadecimal digits")
+DIGEST = Form(r"sha256:[0-9a-f]{64}", "a digest: sha256: and 64 hexadecimal digits")
+GIT_REF = Form(r"(?!.*\.\.)\w[\w./+@-]*", "a git branch, tag or commit")
+GPU = Form(
+    r"(gfx[0-9a-f]{3,4}|gfx\d+(-\d+)?-generic)(:(sramecc|xnack)[+-]){0,2}|sm_\d+[a-z]?",
+    "a GPU target such as gfx90a",
+)
+INDEX = Form(r"(https?|file)://\S+", "the URL of a package index")
+PIP_NAME = Form(r"[a-z0-9][a-z0-9-]*", "a Python package's normalised name")
+PIP_VERSION = Form(r"\w[\w.+!-]*", "a Python package's version")
+PREFIX = Form(r"(?!.*/\.\.)/[\w./+-]+", "an absolute path of letters, digits and . _ + -")
+PROGRAM = Form(r"[\w/][\w./+-]*", "a program's name or path")
+SHA256 = Form(r"[0-9a-f]{64}", "64 hexadecimal digits")
+SOURCE_NAME = Form(r"[a-z][a-z0-9]*([_-][a-z0-9]+)*", "a name of letters, digits, - and _")
+SUBFOLDER = Form(r"(?!.*\.\.)[\w.][\w./+-]*", "a folder inside the repository")
+URL = Form(r"https?://\S+", "an http or https URL")
+USER = Form(r"\w[\w.@-]*(:\w[\w.-]*)?", "a user, as NAME or NAME:GROUP")
+VARIABLE = Form(r"[A-Za-z_]\w*", "a variable's name")
+
+
+def require_text(value: str, place: str) -> str:
+    """Free text: anything that one line of a Dockerfile can hold, and that may be published with it."""
+    if len(value) > MAX_VALUE:
+        raise EnvcheckError(f"{place}: longer than the limit of {MAX_VALUE} characters")
+    if not value.isprintable():
+        raise EnvcheckError(f"{place}: a Dockerfile cannot hold a line break or a control character")
+    public = re.sub(r"^ssh://[\w.-]+@", "ssh://", value)  # `git@` is a user's name and no secret
+    if scrub(public) != public:
+        raise EnvcheckError(
+            f"{place}: holds a credential, which the lock and the image would keep; "
+            "leave it out, and give the URL that has it with --mirror"
+        )
+    return value
+
+
+def shell_word(value: str) -> str:
+    """One literal word of a shell command."""
+    if re.fullmatch(r"[\w%+=:,./@-]+", value, re.ASCII):
+        return value
+    if not set(value) & set("'$`\\"):
+        return f"'{value}'"
+    return '"' + re.sub(r'(["$`\\])', r"\\\1", value) + '"'
+
+
+def dockerfile_string(value: str) -> str:
+    """A literal value for ENV or LABEL."""
+    return '"' + re.sub(r'(["$\\])', r"\\\1", value) + '"'
