@@ -63,7 +63,6 @@ class Image(NamedTuple):
     """The archive or layout that it was read from; None for an image in an engine."""
     host: str | None = None
     """The machine whose kernel, driver and GPUs it is judged on, if one was given."""
-    host_architecture: str | None = None
 
 
 class Reference(NamedTuple):
@@ -142,6 +141,11 @@ def parse_reference(text: str) -> Reference:
 def is_image_id(text: str) -> bool:
     """Whether this is an engine's id for an image, whole or cut to 12 digits or more, and so not a name."""
     return re.fullmatch(r"(?:sha256:)?[0-9a-f]{12,64}", text) is not None
+
+
+def machine_name(architecture: str) -> str | None:
+    """An image's architecture as `uname -m` gives it."""
+    return {"amd64": "x86_64", "arm64": "aarch64", "386": "i686"}.get(architecture, architecture) or None
 
 
 def tag_claims(reference: str | Reference) -> Claims:
