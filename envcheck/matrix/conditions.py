@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from envcheck.matrix.comparisons import any_of, compare, misfit, shown
-from envcheck.matrix.facts import FACTS, GPU_FACTS, Fact
+from envcheck.matrix.facts import COMPONENTS, FACTS, GPU_FACTS, Fact
 from envcheck.model.errors import suggestion
 from envcheck.model.machine import Gpu
 from envcheck.model.snapshot import Snapshot
@@ -21,6 +21,7 @@ from envcheck.model.snapshot import Snapshot
 Condition = Mapping[str, Any]
 
 MAX_DEPTH = 8
+_MOST_GPUS = 64
 
 
 class Answer(NamedTuple):
@@ -35,6 +36,26 @@ class Answer(NamedTuple):
 def evaluate(when: Condition, snapshot: Snapshot) -> Answer:
     """Judge a condition that has no `faults`. An empty one holds."""
     return _all(_answers(when, snapshot))
+
+
+def first_fact(when: Condition) -> Condition:
+    """A condition cut down to the first fact that it names."""
+    key, wanted = next(iter(when.items()))
+    if isinstance(wanted, dict) and _key(key) != "not":
+        return {key: dict(list(wanted.items())[:1])}
+    return {key: wanted}
+
+
+def subjects(when: Condition) -> Iterator[str]:
+    """The components, packages and variables that a condition is about, in the order written."""
+    for written, wanted in when.items():
+        key = _key(written)
+        if key in COMPONENTS:
+            yield key
+        elif key in ("package", "build", "built-for", "version-text", "variant", "env"):
+            yield from wanted
+        elif key in ("any", "all"):
+            yield from (name for each in wanted for name in subjects(each))
 
 
 def faults(when: Any, place: str = "when", depth: int = 0) -> Iterator[str]:
@@ -70,7 +91,8 @@ def _key(written: str) -> str:
 
 
 def _answers(when: Condition, snapshot: Snapshot) -> Iterator[Answer]:
-    for written, wanted in when.items():
+    # The GPUs come last: a node can have 64, and most conditions fail on a cheaper fact.
+    for written, wanted in sorted(when.items(), key=lambda item: item[0] == "gpu"):
         key = _key(written)
         if key == "not":
             answer = evaluate(wanted, snapshot)
@@ -109,13 +131,13 @@ def _gpus(wanted: dict[str, Any], snapshot: Snapshot) -> Answer:
         return _any(answers)
     sure = sum(answer.holds is True for answer in answers)
     most = sum(answer.holds is not False for answer in answers)
-    outcomes = {compare("number", number, count) for number in range(sure, most + 1)}
+    # A report that names one GPU may come from a machine with many more of them.
+    unlisted = _MOST_GPUS if most and "gpus" not in snapshot.complete else 0
+    outcomes = {compare("number", number, count) for number in range(sure, most + unlisted + 1)}
     if len(outcomes) > 1:
-        return _joined(None, [answer for answer in answers if answer.holds is None])
-    # A report that names one GPU may come from a machine with eight.
-    if "gpus" not in snapshot.complete and outcomes != {compare("number", 1 << 20, count)} and most:
-        return Answer(None, (), ("the number of GPUs",))
-    counted = Answer(True, (f"{'such ' if wanted else ''}GPUs: {sure}",))
+        undecided = [answer for answer in answers if answer.holds is None]
+        return _joined(None, undecided) if undecided else Answer(None, (), ("the number of GPUs",))
+    counted = Answer(True, (f"number of {'such ' if wanted else ''}GPUs: {sure}",))
     return _joined(outcomes.pop(), [*(answer for answer in answers if answer.holds), counted])
 
 

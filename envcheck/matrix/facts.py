@@ -74,6 +74,11 @@ def _build(field: str) -> Callable[[Snapshot, str], Reading]:
     return read
 
 
+def _installer(snapshot: Snapshot, name: str) -> Reading:
+    found = snapshot.packages.get(package_key(name))
+    return found.installer if found else _absent(snapshot, "packages")
+
+
 def _wsl(snapshot: Snapshot, _: str) -> Reading:
     kernel = snapshot.version("kernel")
     return snapshot.system.wsl or ("microsoft" in kernel.lower() if kernel else _absent(snapshot, "devices"))
@@ -94,6 +99,19 @@ def _caches_writable(snapshot: Snapshot, _: str) -> Reading:
     return False if False in answers else True if answers == {True} else None
 
 
+def _kernel_abi(snapshot: Snapshot, _: str) -> Reading:
+    """`6.14.0-1018-oem` as 6.14.0.1018: distributions backport fixes and change only that last number."""
+    kernel = snapshot.version("kernel")
+    return kernel.replace("-", ".", 1) if kernel else None
+
+
+def _dkms(snapshot: Snapshot, _: str) -> Reading:
+    built, kernel = snapshot.system.dkms_kernels, snapshot.version("kernel")
+    if built is None:
+        return _absent(snapshot, "devices")
+    return None if kernel is None else "built" if kernel in built else "not-built"
+
+
 def _layout(snapshot: Snapshot, _: str) -> Reading:
     return snapshot.active_install.layout if snapshot.active_install else None
 
@@ -102,15 +120,18 @@ FACTS: dict[str, Fact] = {
     **{name: _component_fact(name) for name in COMPONENTS},
     "package": Fact("version", "{}", _package),
     "version-text": Fact("text", "{}", _version_text),
-    "variant": Fact("text", "the variant of {}", _variant, COMPONENTS),
-    "build": Fact("text", "the build of {}", _build("accelerator")),
-    "built-for": Fact("version", "the release that {} was built for", _build("version")),
+    "variant": Fact("text", "{} variant", _variant, COMPONENTS),
+    "build": Fact("text", "{} build", _build("accelerator")),
+    "built-for": Fact("version", "{}'s ROCm or CUDA release", _build("version")),
+    "installer": Fact("text", "{} installer", _installer),
     "layout": Fact("text", "ROCm's layout", _layout),
     "library": Fact("text", "library", _libraries),
     "env": Fact("text", "{}", lambda s, name: s.env.get(name, _absent(s, "env"))),
     "wsl": Fact("flag", "WSL", _wsl),
     "container": Fact("text", "container", lambda s, _: s.system.container or _absent(s, "devices")),
     "architecture": Fact("text", "architecture", lambda s, _: s.system.architecture),
+    "kernel-abi": Fact("version", "kernel ABI", _kernel_abi),
+    "dkms": Fact("text", "amdgpu in DKMS for this kernel", _dkms),
     "kernel-option": Fact("text", "kernel option", lambda s, _: s.system.kernel_options or None),
     "module": Fact("text", "kernel module", lambda s, _: s.system.modules),
     "group": Fact("text", "group", lambda s, _: s.system.groups or None),
@@ -121,6 +142,7 @@ FACTS: dict[str, Fact] = {
     "cache-filesystem": Fact(
         "text", "MIOpen's cache is on", lambda s, _: tuple(c.filesystem for c in s.system.caches) or None
     ),
+    "log": Fact("text", "in the log", lambda s, _: tuple(match.signature for match in s.log or ())),
     "source": Fact("text", "read from", lambda s, _: s.source),
 }
 
