@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 OBSERVED = "observed"
 """The name, among `Library.processes`, of a process that really ran."""
+ENVIRONMENT = ("LD_LIBRARY_PATH", "LD_PRELOAD", "ld.so.preload")
+"""The values of `found_by` that are the doing of the environment, and not of the files."""
 
 
 class Copy(NamedTuple):
@@ -13,12 +15,14 @@ class Copy(NamedTuple):
 
     path: str
     found_by: str = ""
+    """As in Library; `link` if it lies beside the winner, or `nothing` if no search reaches it."""
     package: str | None = None
     bundled: bool = False
     """Whether a Python package ships it for its own use."""
     state: str = "different"
     """`different` from the winner, `identical` to it, or `deleted` from the package that shipped it."""
     rocm: str | None = None
+    rebuilt: bool = False
 
 
 class Library(NamedTuple):
@@ -52,10 +56,18 @@ class Library(NamedTuple):
     displaced: tuple[Copy, ...] = ()
     rocm: str | None = None
     """The ROCm release that it comes from, where its name or its place tells."""
+    rebuilt: bool = False
+    """For MIOpen: whether it was built from source, and is not a release's own file."""
     implementation: str | None = None
     """For an MPI library, what its symbols show it to be: `Open MPI` or `MPICH`."""
     state: str | None = None
     """`deleted` or `replaced` since a process mapped it, or `modified` since its wheel was installed."""
+    fingerprint: str | None = None
+    """For a file with no build id: its size and a checksum of samples from all over it."""
+
+    @property
+    def name(self) -> str:
+        return self.soname or self.path.rpartition("/")[2]
 
 
 class LoadProblem(NamedTuple):
@@ -72,6 +84,8 @@ class LoadProblem(NamedTuple):
     """The symbol versions or symbols that are not there."""
     detail: str | None = None
     searched: tuple[str, ...] = ()
+    found_by: str | None = None
+    """How the loader came to the file at fault."""
     package: str | None = None
     """The package that should have supplied the file."""
     stops: str | None = None

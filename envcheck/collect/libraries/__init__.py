@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from typing import Iterable
 
-from envcheck.model.libraries import OBSERVED, Library, Mapped
+from envcheck.collect.libraries.prediction import predict
+from envcheck.model.libraries import OBSERVED, Mapped
 from envcheck.model.snapshot import Snapshot
 from envcheck.roots.base import Root
 
-
-def predict(root: Root, snapshot: Snapshot) -> Snapshot:
-    """Add what the loader would map for each installed framework, and what would stop it."""
-    return snapshot
+__all__ = ["observe", "predict"]
 
 
 def observe(
     root: Root, snapshot: Snapshot, paths: Iterable[str | Mapped], process: str = OBSERVED
 ) -> Snapshot:
-    """Add the files that one process had mapped, its program first. Files that are not ELF are left out."""
-    seen = [Mapped(each) if isinstance(each, str) else each for each in paths]
-    found = [Library(each.path, observed=True, processes=(process,), state=each.state) for each in seen]
-    return snapshot._replace(libraries=(*snapshot.libraries, *found))
+    """Add the files that one process had mapped. Files that are no libraries or programs are left out.
+
+    A path may end in ` (deleted)`, as the kernel writes it. Each call is a process of its own.
+    """
+    from envcheck.collect.libraries import observation
+
+    return observation.observe(root, snapshot, paths, process)

@@ -1,0 +1,63 @@
+"""What a shared library's name says about it."""
+
+from __future__ import annotations
+
+OPEN_MPI, MPICH = "Open MPI", "MPICH"
+
+ROCM_COMPONENTS = {
+    "libamdhip64": "hip",
+    "libhsa-runtime64": "rocr",
+    "libMIOpen": "miopen",
+    "librocblas": "rocblas",
+    "libhipblaslt": "hipblaslt",
+    "librccl": "rccl",
+}
+"""The key in `Snapshot.components` of the libraries that have one."""
+
+_ROCM_PREFIXES = ("libroc", "libhip", "libhsa", "libamdhip", "libamd_comgr", "libMIOpen", "librccl")
+_NOT_ROCM = ("librocksdb", "librocket", "libroc.", "libhippo")
+_MPI_SONAMES = {
+    "libmpi.so.20": OPEN_MPI,
+    "libmpi.so.40": OPEN_MPI,
+    "libmpi.so.12": MPICH,
+    "libmpich.so.12": MPICH,
+}
+
+
+def file_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def stem(name: str) -> str:
+    """`libgomp` for `/usr/lib/libgomp.so.1`, and for a wheel's renamed `libgomp-e985bcbb.so.1.0.0`."""
+    words = file_name(name).partition(".so")[0].split("-")
+    while len(words) > 1 and len(words[-1]) == 8 and not words[-1].strip("0123456789abcdef"):
+        words.pop()
+    return "-".join(words)
+
+
+def suffix(name: str) -> str:
+    """`1.0.60002` for `libMIOpen.so.1.0.60002`."""
+    return file_name(name).partition(".so.")[2]
+
+
+def is_rocm(name: str) -> bool:
+    name = file_name(name)
+    return name.startswith(_ROCM_PREFIXES) and not name.startswith(_NOT_ROCM)
+
+
+def rocm_release(name: str) -> str | None:
+    """The release in the name of one of AMD's own builds: `6.0.2` for `libMIOpen.so.1.0.60002`."""
+    parts = suffix(name).split(".")
+    if len(parts) != 3 or len(parts[2]) not in (5, 6) or not parts[2].isdecimal() or not is_rocm(name):
+        return None
+    major, minor, patch = int(parts[2][:-4]), int(parts[2][-4:-2]), int(parts[2][-2:])
+    # Other builds of HIP end in its own patch number, as in libamdhip64.so.5.2.21153.
+    if stem(name).startswith(("libamdhip", "libhiprtc")) and (parts[0] != str(major) or minor > 20):
+        return None
+    return f"{major}.{minor}.{patch}"
+
+
+def mpi_by_name(name: str) -> str | None:
+    """The MPI implementation whose binary interface a soname promises."""
+    return _MPI_SONAMES.get(f"{stem(name)}.so.{suffix(name).partition('.')[0]}")
