@@ -6,14 +6,23 @@ from collections.abc import Sequence
 from typing import Any
 
 from envcheck.files import read_toml
+from envcheck.matrix import rocm, torch
 from envcheck.matrix.bugs import BUGS
+from envcheck.matrix.exits import EXITS
+from envcheck.matrix.gpus import GPUS, NVIDIA_GPUS
 from envcheck.matrix.signatures import SIGNATURES
+from envcheck.matrix.stacks import STACKS
 from envcheck.matrix.table import Table, toml_files
 from envcheck.model.codec import decode
 from envcheck.model.errors import EnvcheckError, suggestion
 
 FORMAT = 1
-TABLES: dict[str, Table[Any]] = {table.key: table for table in (BUGS, SIGNATURES)}
+_ALL: tuple[Table[Any], ...] = (
+    *(STACKS, BUGS, SIGNATURES, EXITS, GPUS, NVIDIA_GPUS),
+    *(torch.TORCH, torch.TORCH_BUILDS, torch.CUDA, rocm.RELEASES),
+    *(rocm.GPU_SUPPORT, rocm.SYSTEM_SUPPORT, rocm.DRIVER_SUPPORT, rocm.FRAMEWORK_SUPPORT),
+)
+TABLES = {table.key: table for table in _ALL}
 
 
 def read_site(paths: Sequence[str]) -> dict[str, list[Any]]:
@@ -43,7 +52,7 @@ def read_matrix_file(path: str) -> dict[str, list[Any]]:
         elif key in TABLES:
             for number, row in enumerate(value if isinstance(value, list) else [value], 1):
                 rows.setdefault(key, []).append(_row(TABLES[key], row, f"{path}: {key} {number}"))
-        elif key != "date":
+        elif key not in ("date", "torch_index"):
             hint = suggestion(key, TABLES) or f"; the tables are {', '.join(TABLES)}"
             raise EnvcheckError(f"{path}: unknown table {written!r}{hint}")
     return rows
@@ -51,6 +60,8 @@ def read_matrix_file(path: str) -> dict[str, list[Any]]:
 
 def _row(table: Table[Any], value: Any, place: str) -> Any:
     row = decode(table.row, value, place, typed_by_hand=True)
+    if not any(row.sources):
+        raise EnvcheckError(f"{place}: it needs a source")
     for fault in table.faults(row):
         raise EnvcheckError(f"{place}: {fault}")
     return row

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
@@ -47,7 +48,15 @@ class Matrix:
     @property
     def date(self) -> str:
         """The day on which the shipped facts were last collected."""
-        return str(_read(os.path.join(data_folder("matrices"), "matrix.toml"))["date"])
+        return str(self._about["date"])
+
+    def torch_index(self, tag: str) -> str:
+        """The package index that has pytorch.org's builds with a tag such as `rocm6.2`."""
+        return str(self._about["torch_index"]).format(tag=tag)
+
+    @functools.cached_property
+    def _about(self) -> dict[str, Any]:
+        return _read(os.path.join(data_folder("matrices"), "matrix.toml"))
 
 
 def toml_files(path: str) -> list[str]:

@@ -1,0 +1,91 @@
+"""GPUs by target, PCI id and product name."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from envcheck.matrix.table import Matrix, Table
+from envcheck.model.targets import generation
+
+
+class GpuModel(NamedTuple):
+    target: str
+    sources: Sequence[str]
+    generic: str | None = None
+    runs_code_of: Sequence[str] = ()
+    integrated: bool = False
+    pci_ids: Sequence[str] = ()
+    products: Sequence[str] = ()
+
+
+class NvidiaModel(NamedTuple):
+    target: str
+    products: Sequence[str]
+    sources: Sequence[str]
+
+
+def _faults(row: GpuModel) -> Iterator[str]:
+    return (
+        f"{each!r} is not a gfx target" for each in (row.target, *row.runs_code_of) if not generation(each)
+    )
+
+
+GPUS = Table("gpu", GpuModel, "gpus.toml", _faults)
+NVIDIA_GPUS = Table("nvidia_gpu", NvidiaModel, "nvidia-gpus.toml")
+
+# A model number with its letters: MI300X, W7900, 7900, 780M, R9700. Two digits are enough only after MI.
+_MODEL = r"\b(?:mi\d{1,3}|[wvr]?\d{3,4})[a-z]?\b"
+_CHIP = (
+    r"\b(?:navi|vega|polaris) ?\d\d\b|\b(?:strix halo|strix|krackan|phoenix|raphael|rembrandt|cezanne|renoir)"
+)
+
+
+def gpu_model(matrix: Matrix, target: str | None) -> GpuModel | None:
+    return next((row for row in matrix.rows(GPUS) if row.target == target), None) if target else None
+
+
+def target_of_pci_id(matrix: Matrix, pci_id: str) -> str | None:
+    return next((row.target for row in matrix.rows(GPUS) if pci_id.lower() in row.pci_ids), None)
+
+
+def target_of_nvidia_product(matrix: Matrix, name: str) -> str | None:
+    words = f" {' '.join(re.findall('[a-z0-9]+', name.lower()))} "
+    named = (
+        (len(each), row.target)
+        for row in matrix.rows(NVIDIA_GPUS)
+        for each in row.products
+        if f" {each.lower()} " in words
+    )
+    return max(named, default=(0, None))[1]
+
+
+def target_of_product(matrix: Matrix, name: str) -> str | None:
+    """The target that an AMD product or chip name stands for; None if it could be several."""
+    for pattern in (_CHIP, _MODEL):
+        for word in _words(pattern, name):
+            targets = {row.target for row in matrix.rows(GPUS) if _names(row, pattern, word, name)}
+            if len(targets) == 1:
+                return targets.pop()
+    return None
+
+
+def _names(row: GpuModel, pattern: str, word: str, name: str) -> bool:
+    # Numbers recur across product lines: a Ryzen 7600 is no RX 7600, and an R9 390 no Ryzen AI Max 390.
+    line = _line(name)
+    return any(
+        word in _words(pattern, each) and (pattern == _CHIP or _line(each) == line) for each in row.products
+    )
+
+
+def _line(name: str) -> str:
+    lowered = name.lower()
+    if "ryzen" in lowered and "radeon" not in lowered:
+        return "ryzen"
+    return "hd" if re.search(r"\bhd ?\d", lowered) else "radeon"
+
+
+def _words(pattern: str, name: str) -> list[str]:
+    spaced = re.sub(r"\b(rx)(?=\d)|(?<=\d)(xtx?|gre)\b", r"\1 \2", name.lower()[:200])
+    return [word.replace(" ", "") for word in re.findall(pattern, spaced)]

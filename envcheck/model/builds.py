@@ -1,0 +1,61 @@
+"""What a Python package's version says about its accelerator build."""
+
+from __future__ import annotations
+
+import re
+
+from envcheck.model.snapshot import Build
+
+TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
+FRAMEWORKS = ("torch", "tensorflow-rocm", "tensorflow", "jax", "vllm")
+HEADLINE_PACKAGES = (
+    *TORCH_FAMILY,
+    *("triton", "pytorch-triton-rocm", "triton-rocm", "tensorflow", "tensorflow-rocm", "jax", "jaxlib"),
+    *("vllm", "numpy", "tqdm"),
+)
+
+
+def build_from_version(version: str, origin: str = "") -> Build | None:
+    """From a local version such as `+rocm6.1`, `+rocm7.14.0a20260612`, `+cu121` or `+cpu`."""
+    local = version.partition("+")[2].lower()
+    if not local:
+        return None
+    if "rocm" in local:
+        # vLLM writes `rocm641` and TheRock once wrote `rocmsdk20251116`: neither is a dotted release.
+        found = re.search(r"rocm(\d{1,2}(?:\.\d{1,2}){1,2})", local)
+        return Build("rocm", found[1] if found else None, origin=origin)
+    if found := re.search(r"(?:^|\.)cu(\d{1,2})(\d)\b", local):
+        return Build("cuda", f"{found[1]}.{found[2]}", origin=origin)
+    accelerator = local.split(".")[0]
+    return Build(accelerator, origin=origin) if accelerator in ("cpu", "xpu") else None
+
+
+def build_tag(build: Build) -> str:
+    """The tag that pytorch.org gives such a build: `rocm6.1`, `cu121`, `cpu`."""
+    if build.accelerator == "cuda":
+        return "cu" + "".join((build.version or "").split(".")[:2])
+    return build.accelerator + (build.version or "")
+
+
+def build_name(build: Build) -> str:
+    """For a sentence: `ROCm 6.1`, `CUDA 12.1`, `CPU`."""
+    name = "ROCm" if build.accelerator == "rocm" else build.accelerator.upper()
+    return f"{name} {build.version}" if build.version else name
+
+
+def public_version(version: str) -> str:
+    return version.partition("+")[0]
+
+
+def is_final(version: str) -> bool:
+    """Whether this is a release, as opposed to a nightly or a build from a branch."""
+    return bool(version) and not public_version(version).split(".post")[0].strip("0123456789.")
+
+
+def build_from_name(name: str, origin: str = "") -> Build | None:
+    """For packages that are published once for each accelerator, such as `jax-rocm7-plugin`."""
+    if not name.startswith(("jax-", "cupy-", "tensorflow-", "onnxruntime-", "pytorch-triton-", "triton-")):
+        return None
+    if "-rocm" in name or "-migraphx" in name:
+        return Build("rocm", origin=origin)
+    return Build("cuda", origin=origin) if "-cuda" in name or name == "onnxruntime-gpu" else None
