@@ -8,9 +8,11 @@ from typing import get_args
 from envcheck.checks import all_checks
 from envcheck.checks.log_causes import join_log
 from envcheck.matrix import Matrix
+from envcheck.matrix.identify import identify
 from envcheck.model.report import Finding, Kind, Report, Severity
 from envcheck.model.snapshot import Snapshot, Unchecked
 from envcheck.model.text import scrub
+from envcheck.verdict import decide
 from envcheck.waivers import Waiver, apply_waivers
 
 _SEVERITIES: tuple[str, ...] = get_args(Severity)
@@ -24,19 +26,21 @@ def judge(
     extra: Iterable[Finding | Unchecked] = (),
 ) -> Report:
     """Judge a snapshot. `extra` holds results that the caller found by other means."""
+    snapshot = identify(snapshot, matrix)
     results = [*extra, *(result for check in all_checks() for result in check(snapshot, matrix))]
     found = join_log(snapshot, matrix, [each for each in results if isinstance(each, Finding)])
     findings = _one_for_each_cause([_scrubbed(finding) for finding in found])
     kept, waived = apply_waivers(findings, waivers)
     unchecked = dict.fromkeys((*snapshot.gaps, *(each for each in results if isinstance(each, Unchecked))))
-    broken = any(finding.severity == "error" for finding in kept)
+    kept.sort(key=likeliest_first)
+    verdict, reason = decide(snapshot, matrix, kept)
     return Report(
-        "incompatible" if broken else "untested",
-        tuple(sorted(kept, key=likeliest_first)),
+        verdict,
+        tuple(kept),
         tuple(Unchecked(each.check, scrub(each.reason)) for each in unchecked),
         snapshot,
         tuple(waived),
-        "",
+        scrub(reason),
         matrix.date,
     )
 

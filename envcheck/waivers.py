@@ -70,13 +70,14 @@ def configured_waivers(folder: str = ".") -> list[Waiver]:
     while True:
         spec, project = os.path.join(folder, "envcheck.toml"), os.path.join(folder, "pyproject.toml")
         if os.path.isfile(spec) or os.path.isfile(project):
-            return [*_from_spec(spec), *_from_pyproject(project)]
+            return [*spec_waivers(spec), *_from_pyproject(project)]
         if os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder):
             return []
         folder = os.path.dirname(folder)
 
 
-def _from_spec(path: str) -> Sequence[Waiver]:
+def spec_waivers(path: str) -> Sequence[Waiver]:
+    """The `[[waiver]]` tables of a spec."""
     if not os.path.isfile(path):
         return ()
     tables = read_toml(path)

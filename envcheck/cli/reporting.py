@@ -41,6 +41,12 @@ def add_matrix_option(options: argparse._ActionsContainer) -> None:
     )
 
 
+def add_gpu_option(options: argparse._ActionsContainer) -> None:
+    options.add_argument(
+        "--gpu", metavar="TARGET", action="append", default=[], help="judge for this GPU, such as gfx90a"
+    )
+
+
 def matrix_of(arguments: argparse.Namespace) -> Matrix:
     return load_matrix(arguments.matrix)
 

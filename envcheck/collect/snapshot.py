@@ -2,10 +2,65 @@
 
 from __future__ import annotations
 
-from envcheck.model.snapshot import Snapshot
+from envcheck.collect.devices import lists_devices, read_devices, selectable
+from envcheck.collect.drivers import read_drivers, with_modules
+from envcheck.collect.environment import gpu_variables
+from envcheck.collect.gpus import lists_gpus, read_gpus
+from envcheck.collect.interpreter import find_interpreter
+from envcheck.collect.libraries import predict
+from envcheck.collect.packages import read_packages
+from envcheck.collect.resources import with_resources
+from envcheck.collect.rocm import read_installs, with_used_rocm
+from envcheck.collect.system import read_architecture, read_kernel, read_system, read_user_space
+from envcheck.model.machine import System
+from envcheck.model.snapshot import Component, Snapshot, Unchecked
 from envcheck.roots.base import Root
 
 
 def collect(root: Root, python: str | None = None) -> Snapshot:
     """Everything about a root, with the packages of this interpreter or of the one its user would get."""
-    return Snapshot(root.source, root.name)
+    snapshot = _machine(root) if root.source != "image" else _no_machine(root)
+    snapshot = with_used_rocm(root, predict(root, _with_software(root, snapshot, python)))
+    unreadable = (Unchecked(path, reason) for path, reason in root.unreadable.items())
+    return snapshot._replace(gaps=(*snapshot.gaps, *unreadable))
+
+
+def _no_machine(root: Root) -> Snapshot:
+    return Snapshot(root.source, root.name, system=System(architecture=read_architecture(root)))
+
+
+def _machine(root: Root) -> Snapshot:
+    kernel = read_kernel(root)
+    system = with_resources(root, with_modules(root, read_system(root, kernel)))
+    gpus = read_gpus(root)
+    devices = read_devices(root, gpus, system)
+    # Under WSL the GPUs are Windows's, and no file here lists them.
+    complete = {"gpus": lists_gpus(root) and not system.wsl, "devices": lists_devices(root)}
+    return Snapshot(
+        root.source,
+        root.name,
+        components={**({"kernel": kernel} if kernel else {}), **read_drivers(root, kernel)},
+        gpus=selectable(gpus, devices),
+        system=system._replace(devices=devices),
+        complete=tuple(subject for subject, was_read in complete.items() if was_read),
+    )
+
+
+def _with_software(root: Root, snapshot: Snapshot, python: str | None) -> Snapshot:
+    interpreter = find_interpreter(root, python)
+    components = {**snapshot.components, **read_user_space(root)}
+    packages = read_packages(root, interpreter.path) if interpreter else {}
+    if interpreter:
+        components["python"] = Component(interpreter.version, interpreter.executable)
+    # A folder has no environment of its own, so nothing follows from a variable's absence.
+    complete = {"packages": interpreter is not None, "rocm": True, "env": root.source != "folder"}
+    snapshot = snapshot._replace(
+        components=components,
+        packages=packages,
+        python_path=interpreter.path if interpreter else (),
+        installs=read_installs(root, packages, interpreter.prefix if interpreter else None),
+        env=gpu_variables(root.environ),
+        complete=(*snapshot.complete, *(subject for subject, was_read in complete.items() if was_read)),
+        gaps=() if interpreter else (Unchecked("packages", "no Python was found; name one with --python"),),
+    )
+    return with_used_rocm(root, snapshot)

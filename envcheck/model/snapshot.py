@@ -78,8 +78,9 @@ class Snapshot(NamedTuple):
     """The folder, image reference, process id or file that was read."""
     components: Mapping[str, Component] = {}
     """What would be used, by key: `kernel`, `os`, `glibc`, `python`, `amdgpu` (the module),
-    `amdgpu-release` (the driver package's release), `rocm`, `hip`, `rocr`, `miopen`, `rocblas`,
-    `hipblaslt`, `rccl`, `nvidia-driver`, `cuda`. The origin of `python` is the interpreter's path."""
+    `amdgpu-dkms` (the installed package), `amdgpu-release` (the loaded driver's release), `rocm`, `hip`,
+    `rocr`, `miopen`, `rocblas`, `hipblaslt`, `rccl`, `nvidia-driver`, `cuda`.
+    The origin of `python` is the interpreter's path."""
     installs: tuple[Install, ...] = ()
     packages: Mapping[str, Package] = {}
     python_path: tuple[str, ...] = ()

@@ -1,0 +1,205 @@
+"""Every copy of ROCm, in whatever layout, and the one that the framework would use."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from typing import Mapping, Sequence
+
+from envcheck.collect.environment import path_list
+from envcheck.collect.rocm_parts import PARTS, find_libraries, read_parts, release_in_name
+from envcheck.collect.values import first_line, note_damage
+from envcheck.model.snapshot import Component, Install, Package, Snapshot
+from envcheck.model.versions import numbers
+from envcheck.roots.base import Root
+
+# Up to ROCm 5.1 each part had a folder of its own.
+_LIBRARY_FOLDERS = ("lib", "lib64", "hip/lib", "hsa/lib", "miopen/lib", "rocblas/lib", "rccl/lib")
+_VERSION_FILES = (".info/version", ".info/version-dev", ".info/version-utils", ".info/version-libs")
+_MANIFEST = "share/therock/therock_manifest.json"
+_PIP_TARGETS = ("rocm-sdk-device-", "rocm-sdk-libraries-")
+
+
+def read_installs(
+    root: Root, packages: Mapping[str, Package], python_prefix: str | None
+) -> tuple[Install, ...]:
+    """Likeliest to be used first, and that one marked active."""
+    found = [_bundled(root, packages.get("torch")), _from_pip(root, packages)]
+    torch = packages.get("torch")
+    uses_pip_sdk = (
+        not torch or not torch.build or torch.build.accelerator != "rocm" or _preloads_sdk(root, torch)
+    )
+    on_disk = (_at_prefix(root, prefix) for prefix in _prefixes(root, python_prefix))
+    ordered = [*found, *on_disk] if uses_pip_sdk else [found[0], *on_disk, found[1]]
+    installs = _distinct(root, [install for install in ordered if install])
+    return tuple(install._replace(active=install is installs[0]) for install in installs)
+
+
+def with_used_rocm(root: Root, snapshot: Snapshot) -> Snapshot:
+    """Take each part's version from the install whose library would load, and mark the one that has HIP."""
+    by_part = {name: _install_loaded(root, snapshot, part.library) for name, part in PARTS.items()}
+    active = by_part["hip"] or snapshot.active_install
+    if active is None:
+        return snapshot
+    components = {name: each for name, each in snapshot.components.items() if name not in (*PARTS, "rocm")}
+    for name in ("rocm", *PARTS):
+        if component := (by_part.get(name) or active).components.get(name):
+            components[name] = component
+    installs = tuple(install._replace(active=install is active) for install in snapshot.installs)
+    return snapshot._replace(components=components, installs=installs)
+
+
+def _install_loaded(root: Root, snapshot: Snapshot, stem: str) -> Install | None:
+    for library in snapshot.libraries:
+        folder, file = posixpath.split(library.path)
+        # A library that is followed only by itself says nothing of what a framework would choose.
+        if file.startswith(f"{stem}.so") and not all(".so" in name for name in library.processes or [""]):
+            owners = (
+                each for each in snapshot.installs if folder in map(root.realpath, each.library_folders)
+            )
+            return next(owners, None)
+    return None
+
+
+def _prefixes(root: Root, python_prefix: str | None) -> list[str]:
+    environ = root.environ
+    prefixes = [
+        *(posixpath.dirname(folder.rstrip("/")) for folder in path_list(environ, "LD_LIBRARY_PATH")),
+        python_prefix if python_prefix not in ("/usr", "/usr/local", "/") else None,
+        *(environ.get(name) for name in ("ROCM_PATH", "ROCM_HOME", "CONDA_PREFIX")),
+        "/opt/rocm",
+        *sorted(root.glob("/opt/rocm*/core-*"), key=_version_in, reverse=True),
+        *sorted(root.glob("/opt/rocm*"), key=_version_in, reverse=True),
+        *(path[: -len(_MANIFEST) - 1] for path in root.glob(f"/opt/*/{_MANIFEST}")),
+        *(
+            posixpath.dirname(folder)
+            for folder in path_list(environ, "PATH")
+            if root.exists(f"{folder}/../.info")
+        ),
+        *("/usr", "/usr/local"),
+        *(root.glob("/opt/conda") if root.source != "host" else ()),
+        "/",  # a folder that is itself an install
+    ]
+    return list(
+        dict.fromkeys(posixpath.join(root.cwd, prefix).rstrip("/") or "/" for prefix in prefixes if prefix)
+    )
+
+
+def _version_in(path: str) -> tuple[int, ...]:
+    return numbers(path.rpartition("-")[2])
+
+
+def _at_prefix(root: Root, prefix: str) -> Install | None:
+    if prefix == "/usr/lib" or (prefix == "/" and root.realpath("/lib") == "/usr/lib"):
+        return None  # /usr by another name
+    folders = [path for name in (*_LIBRARY_FOLDERS, "lib/*-linux-gnu") for path in root.glob(name, prefix)]
+    libraries = find_libraries(root, folders)
+    # TheRock's /opt/rocm is only links into /opt/rocm/core-X.Y, which is listed in its own right.
+    if libraries and (core := re.match(r".*/core-[\d.]+(?=/)", next(iter(libraries.values())))):
+        prefix, folders = core[0], [f"{core[0]}/lib"]
+    components = read_parts(root, prefix, libraries)
+    release = _stated_release(root, prefix) or _implied_release(root, prefix, libraries)
+    if not libraries and not release and not components:
+        return None
+    layout = _layout(root, prefix)
+    if release and (layout != "distribution" or "/.info/" in release.origin):  # Debian mixes releases
+        components = {"rocm": release, **components}
+    real = root.realpath(prefix) or prefix
+    return Install(real, layout, components, tuple(folders), _manifest_targets(root, prefix))
+
+
+def _layout(root: Root, prefix: str) -> str:
+    if root.exists(posixpath.join(prefix, "share/therock")) or "/core-" in prefix:
+        return "therock"
+    if root.is_dir(posixpath.join(prefix, "conda-meta")) or root.exists(
+        posixpath.join(prefix, "info/index.json")
+    ):
+        return "conda"
+    return "distribution" if prefix == "/usr" else "classic"
+
+
+def _stated_release(root: Root, prefix: str) -> Component | None:
+    for path in (posixpath.join(prefix, name) for name in _VERSION_FILES):
+        if len(parts := numbers(first_line(root, path))) >= 2:
+            return Component(".".join(map(str, parts[:3])), path)
+        note_damage(root, path, "a version number")
+    path = posixpath.join(prefix, _MANIFEST)
+    if found := re.search(r'"rocm_version": ?"(\d+\.\d+(?:\.\d+)?)', root.read_text(path) or ""):
+        return Component(found[1], path)
+    for path in root.glob("include/rocm-core/rocm_version.h", prefix) + root.glob(
+        "include/rocm_version.h", prefix
+    ):
+        macros = dict(
+            re.findall(r"define ROCM_VERSION_(MAJOR|MINOR|PATCH)[ \t]+(\d+)", root.read_text(path) or "")
+        )
+        if len(macros) == 3:
+            return Component("{MAJOR}.{MINOR}.{PATCH}".format(**macros), path)
+    return None
+
+
+def _implied_release(root: Root, prefix: str, libraries: Mapping[str, str]) -> Component | None:
+    for library in libraries.values():
+        if release := release_in_name(library):
+            return Component(release, library)
+    real = root.realpath(prefix) or prefix
+    found = re.search(r"/(?:rocm|core)-(\d+\.\d+(?:\.\d+)?)$", real) if libraries else None
+    return Component(found[1], real) if found else None
+
+
+def _manifest_targets(root: Root, prefix: str) -> tuple[str, ...]:
+    text = root.read_text(posixpath.join(prefix, "share/therock/dist_info.json"), 1 << 16) or ""
+    found = re.search(r'"dist_amdgpu_targets": ?("[^"]*"|\[[^\]]*)', text)
+    return tuple(re.findall(r"gfx[\w-]+", found[1])) if found else ()
+
+
+def _bundled(root: Root, torch: Package | None) -> Install | None:
+    if not torch or not torch.location:
+        return None
+    folder = f"{torch.location}/torch/lib"
+    libraries = find_libraries(root, [folder])
+    if "hip" not in libraries:
+        return None
+    components = read_parts(root, f"{torch.location}/torch", libraries)
+    if torch.build and torch.build.hip:
+        components.setdefault("hip", Component(torch.build.hip.partition("-")[0], torch.build.origin))
+    if torch.build and torch.build.accelerator == "rocm" and torch.build.version:
+        components = {"rocm": Component(torch.build.version, torch.build.origin), **components}
+    return Install(folder, "bundled", components, (folder,))
+
+
+def _from_pip(root: Root, packages: Mapping[str, Package]) -> Install | None:
+    core = packages.get("rocm-sdk-core")
+    if not core or not core.location:
+        return None
+    trees = root.glob("_rocm_sdk_core*", core.location) + root.glob("_rocm_sdk_libraries*", core.location)
+    folders = tuple(f"{tree}/lib" for tree in trees)
+    path = trees[0] if trees else core.location
+    release = Component(".".join(map(str, numbers(core.version)[:3])), core.origin)
+    components = {"rocm": release, **read_parts(root, path, find_libraries(root, folders))}
+    return Install(path, "pip", components, folders, pip_targets(packages))
+
+
+def pip_targets(packages: Mapping[str, Package]) -> tuple[str, ...]:
+    """The GPUs that TheRock's per-target wheels are installed for: `gfx1151`, or a family such as `gfx110x-all`."""
+    return tuple(
+        name[len(start) :] for name in packages for start in _PIP_TARGETS if name.startswith(start + "gfx")
+    )
+
+
+def _preloads_sdk(root: Root, torch: Package) -> bool:
+    return root.exists(f"{torch.location}/torch/_rocm_init.py") or any(
+        each.startswith("rocm") for each in torch.requires
+    )
+
+
+def _distinct(root: Root, installs: Sequence[Install]) -> list[Install]:
+    """Each once, and without what is only a part of another, such as /opt/rocm/miopen."""
+    by_path: dict[str, Install] = {}
+    for install in installs:
+        by_path.setdefault(install.path, install)
+    folders = {path: set(map(root.realpath, install.library_folders)) for path, install in by_path.items()}
+    return [
+        each
+        for path, each in by_path.items()
+        if not any(set() < folders[path] < other for other in folders.values())
+    ]

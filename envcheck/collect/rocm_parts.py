@@ -1,0 +1,191 @@
+"""The versions of ROCm's libraries. Each keeps its version somewhere else, and seldom in its file's name."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from typing import Iterator, Mapping, NamedTuple, Sequence
+
+from envcheck.collect.values import note_damage, pairs
+from envcheck.elf.sections import find_string
+from envcheck.model.snapshot import Component
+from envcheck.model.versions import numbers, same_release, series
+from envcheck.roots.base import Root
+
+
+class Part(NamedTuple):
+    library: str
+    headers: tuple[str, ...] = ()
+    macro: str = ""
+    """What the headers' macros start with, before MAJOR, MINOR and PATCH."""
+    banner: str | None = None
+    """The text that precedes the version inside the library."""
+    named_from: int | None = None
+    """The first major version at which the file's name holds the library's version and not just its ABI's."""
+
+
+PARTS = {
+    "hip": Part(
+        "libamdhip64",
+        ("include/hip/hip_version.h", "hip/include/hip/hip_version.h"),
+        "HIP_VERSION_",
+        named_from=3,
+    ),
+    "rocr": Part("libhsa-runtime64", named_from=1),
+    "miopen": Part(
+        "libMIOpen",
+        ("include/miopen/version.h", "miopen/include/miopen/version.h"),
+        "MIOPEN_VERSION_",
+        "MIOpen version ",
+    ),
+    "rocblas": Part(
+        "librocblas",
+        tuple(
+            f"{folder}/rocblas-version.h"
+            for folder in (
+                "include/rocblas/internal",
+                "include/internal",
+                "rocblas/include/internal",
+                "rocblas/include",
+            )
+        ),
+        "ROCBLAS_VERSION_",
+        named_from=3,
+    ),
+    "hipblaslt": Part(
+        "libhipblaslt", ("include/hipblaslt/hipblaslt-version.h",), "HIPBLASLT_VERSION_", named_from=0
+    ),
+    "rccl": Part(
+        "librccl", ("include/rccl/rccl.h", "include/rccl.h", "rccl/include/rccl.h"), "NCCL_", "RCCL version "
+    ),
+}
+_SOURCE_BUILDS = "/usr/local/share/envcheck/sources"
+_MAX_BANNER_SEARCH = 128 << 20
+
+
+def find_libraries(root: Root, folders: Sequence[str]) -> dict[str, str]:
+    """For each part in these folders, the real file that its soname leads to."""
+    stems = {part.library: name for name, part in PARTS.items()}
+    found: dict[str, str] = {}
+    for folder in folders:
+        files = [file for file in root.listdir(folder) if file.partition(".so")[0] in stems and ".so" in file]
+        for file in sorted(files, key=lambda file: (file.count(".") != 2, len(file))):
+            if real := root.realpath(f"{folder}/{file}"):
+                found.setdefault(stems[file.partition(".so")[0]], real)
+    return found
+
+
+def release_in_name(library: str) -> str | None:
+    """AMD's packages end a library's name with the release: libMIOpen.so.1.0.60002 is from ROCm 6.0.2."""
+    stem, _, suffix = posixpath.basename(library).partition(".so.")
+    parts = numbers(suffix)
+    if len(parts) < 3 or not 10_000 <= parts[-1] < 200_000:
+        return None
+    major, minor, patch = parts[-1] // 10_000, parts[-1] // 100 % 100, parts[-1] % 100
+    # HIP's own patch number has five digits too, as in Debian's 5.2.21153, but never starts with its major.
+    return None if stem == "libamdhip64" and major != parts[0] else f"{major}.{minor}.{patch}"
+
+
+def read_parts(root: Root, prefix: str, libraries: Mapping[str, str]) -> dict[str, Component]:
+    """The version of each part that an install has, given its libraries."""
+    versions = {name: _read_part(root, prefix, name, libraries.get(name)) for name in PARTS}
+    components = {name: component for name, component in versions.items() if component}
+    miopen, hip = libraries.get("miopen"), libraries.get("hip")
+    if miopen and hip and "miopen" in components and release_in_name(hip) and not release_in_name(miopen):
+        components["miopen"] = components["miopen"]._replace(variant="rebuilt")
+    for name, commit in _source_builds(root, libraries):
+        component = components.get(name) or Component("", libraries[name])
+        components[name] = component._replace(variant="rebuilt", commit=commit)
+    return components
+
+
+def _read_part(root: Root, prefix: str, name: str, library: str | None) -> Component | None:
+    part = PARTS[name]
+    described = _from_header(root, prefix, part)
+    if name == "hip":
+        described = described or _hip_version_file(root, prefix)
+    elif name == "rocblas" and library:
+        described = described or _rocblas_folder(root, library)
+    if library is None:
+        # Headers alone are what a distribution's -dev package leaves, and are not something that runs.
+        return described if prefix != "/usr" else None
+    named = _from_name(library, part)
+    # The library is what runs, so it outranks a header that came with another.
+    if named and not (described and same_release(series(described.version), named.version)):
+        return named
+    if described and part.banner and not release_in_name(library):
+        banner = _from_banner(root, library, part)
+        return banner if banner and not same_release(banner.version, described.version) else described
+    return described or _from_banner(root, library, part)
+
+
+def _from_header(root: Root, prefix: str, part: Part) -> Component | None:
+    for path in (posixpath.join(prefix, header) for header in part.headers):
+        if (text := root.read_text(path, 1 << 16)) is None:
+            continue
+        macros = dict(re.findall(rf"define[ \t]+{part.macro}(MAJOR|MINOR|PATCH|TWEAK)[ \t]+\"?(\w+)", text))
+        version = [macros.get(name, "") for name in ("MAJOR", "MINOR", "PATCH")]
+        if all(each.isdigit() for each in version):
+            return Component(".".join(version), path, commit=_commit(macros.get("TWEAK", "")))
+        note_damage(root, path, f"{part.macro}MAJOR, MINOR and PATCH")
+    return None
+
+
+def _from_name(library: str, part: Part) -> Component | None:
+    parts = numbers(posixpath.basename(library).partition(".so.")[2])
+    parts = parts[:-1] if release_in_name(library) else parts[:3]
+    if part.named_from is None or len(parts) < 2 or parts[0] < part.named_from:
+        return None
+    return Component(".".join(map(str, parts)), library)
+
+
+def _from_banner(root: Root, library: str, part: Part) -> Component | None:
+    if not part.banner:
+        return None
+    try:
+        with root.open(library) as blob:
+            text = find_string(blob, part.banner, limit=_MAX_BANNER_SEARCH) or ""
+    except OSError as error:
+        root.unreadable.setdefault(library, error.strerror or "unreadable")
+        return None
+    found = re.search(r"(\d{1,3}\.\d{1,3}\.\d{1,3})(?:\.(\w+))?", text[:80])
+    return Component(found[1], library, commit=_commit(found[2] or "")) if found else None
+
+
+def _commit(tweak: str) -> str | None:
+    return tweak if re.fullmatch("[0-9a-f]{7,40}", tweak) else None
+
+
+def _hip_version_file(root: Root, prefix: str) -> Component | None:
+    for path in (
+        posixpath.join(prefix, name)
+        for name in ("share/hip/version", "bin/.hipVersion", "hip/bin/.hipVersion")
+    ):
+        values = pairs(root.read_text(path))
+        version = [
+            values.get(f"HIP_VERSION_{name}", "").partition("-")[0] for name in ("MAJOR", "MINOR", "PATCH")
+        ]
+        if all(each.isdigit() for each in version):
+            return Component(".".join(version), path)
+    return None
+
+
+def _rocblas_folder(root: Root, library: str) -> Component | None:
+    """Debian keeps the kernels in `rocblas/VERSION/library`."""
+    folders = root.glob("rocblas/[0-9]*/library", posixpath.dirname(library))
+    return Component(folders[-1].split("/")[-2], folders[-1]) if folders else None
+
+
+def _source_builds(root: Root, libraries: Mapping[str, str]) -> Iterator[tuple[str, str | None]]:
+    """The parts that `envcheck build` compiled into this image, with their commits."""
+    for path in root.glob("*.json", _SOURCE_BUILDS):
+        import json
+
+        try:
+            record = json.loads(root.read_text(path) or "")
+            files = {root.realpath(file) for file in record["files"]}
+            commit = str(record["commit"])
+        except (ValueError, LookupError, TypeError, RecursionError):
+            note_damage(root, path, "JSON with files and a commit")
+            continue
+        yield from ((name, commit) for name, library in libraries.items() if library in files)

@@ -1,0 +1,73 @@
+"""A site's own known-good rows."""
+
+from __future__ import annotations
+
+import os
+import time
+
+import tomli_w
+
+from envcheck.files import MAX_TOML, read_text
+from envcheck.matrix.site import FORMAT, read_matrix_file
+from envcheck.matrix.stacks import STACKS, Stack
+from envcheck.model.builds import HEADLINE_PACKAGES
+from envcheck.model.errors import EnvcheckError
+from envcheck.model.snapshot import Snapshot
+from envcheck.model.visibility import working_gpus
+
+_COMPONENTS = (
+    "kernel",
+    "amdgpu",
+    "nvidia-driver",
+    "rocm",
+    "hip",
+    "rocr",
+    "miopen",
+    "rocblas",
+    "rccl",
+    "cuda",
+    "python",
+)
+
+
+def stack_of(name: str, snapshot: Snapshot) -> Stack:
+    """The row that this snapshot, and no other stack, matches."""
+    system, build = snapshot.components.get("os"), snapshot.build()
+    gpus = (*working_gpus(snapshot), *working_gpus(snapshot, "nvidia"))
+    stack = Stack(
+        name.strip(),
+        [f"recorded with envcheck on {time.strftime('%Y-%m-%d')}"],
+        os=f"{system.variant} {system.version}" if system and system.variant else None,
+        accelerator=build.accelerator if build else None,
+        components={
+            each: version
+            for each in _COMPONENTS
+            if (version := snapshot.version(each)) and each in snapshot.components
+        },
+        packages={each: version for each in HEADLINE_PACKAGES if (version := snapshot.version(each))},
+        gpus=sorted({gpu.target for gpu in gpus if gpu.target}),
+        env={
+            variable: value for variable, value in snapshot.env.items() if variable.startswith("HSA_OVERRIDE")
+        },
+    )
+    for fault in STACKS.faults(stack) if stack.name else ["it needs a name"]:
+        raise EnvcheckError(f"this stack cannot be recorded: {fault}")
+    return stack
+
+
+def row_text(stack: Stack) -> str:
+    fields = {key: value for key, value in stack._asdict().items() if value}
+    plain = {key: value for key, value in fields.items() if not isinstance(value, dict)}
+    tables = {key: value for key, value in fields.items() if isinstance(value, dict)}
+    return f"[[stack]]\n{tomli_w.dumps(plain)}\n{tomli_w.dumps({'stack': tables})}"
+
+
+def file_with(path: str, stack: Stack) -> str:
+    """A matrix file's text with a row added at the end, so that its comments and order stay."""
+    if not os.path.isfile(path):
+        return f"format = {FORMAT}\n\n{row_text(stack)}"
+    if any(row.name == stack.name for row in read_matrix_file(path).get("stack", ())):
+        raise EnvcheckError(
+            f"{path}: it has a stack named {stack.name!r} already; remove it or choose another name"
+        )
+    return f"{read_text(path, MAX_TOML).rstrip()}\n\n{row_text(stack)}".lstrip()

@@ -1,0 +1,75 @@
+"""Which GPUs a program would get, once the visible-devices variables have had their say."""
+
+from __future__ import annotations
+
+from typing import Mapping, NamedTuple, Sequence
+
+from envcheck.model.machine import Gpu
+from envcheck.model.snapshot import Snapshot
+
+
+class Filter(NamedTuple):
+    """One variable's effect."""
+
+    variable: str
+    offered: int
+    kept: tuple[int, ...]
+    refused: str | None
+    """The first entry that names no GPU. The runtime ignores it and all that follow."""
+
+
+def hip_variable(env: Mapping[str, str]) -> str | None:
+    """HIP reads CUDA_VISIBLE_DEVICES only when its own variable is unset or empty."""
+    return next((name for name in ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES") if env.get(name)), None)
+
+
+def select(variable: str, value: str, gpus: Sequence[Gpu]) -> Filter:
+    kept: list[int] = []
+    for entry in (each.strip() for each in value.split(",")) if value.strip() else ():
+        index = _index(entry, gpus)
+        if index is None:
+            return Filter(variable, len(gpus), tuple(kept), entry or None)
+        if index not in kept:
+            kept.append(index)
+    return Filter(variable, len(gpus), tuple(kept), None)
+
+
+def filters(snapshot: Snapshot, vendor: str) -> tuple[list[Filter], list[Gpu]]:
+    """The variables that apply to a vendor's GPUs, in order, and the GPUs that are left."""
+    gpus = [gpu for gpu in snapshot.gpus if gpu.vendor == vendor]
+    # ROCr filters first, and HIP then counts from 0 among what is left.
+    names = (
+        ("ROCR_VISIBLE_DEVICES", hip_variable(snapshot.env)) if vendor == "amd" else ("CUDA_VISIBLE_DEVICES",)
+    )
+    applied = []
+    for name in names:
+        if name and name in snapshot.env:
+            applied.append(select(name, snapshot.env[name], gpus))
+            gpus = [gpus[index] for index in applied[-1].kept]
+    return applied, gpus
+
+
+def visible_gpus(snapshot: Snapshot, vendor: str = "amd") -> list[Gpu]:
+    """In a program's order. A partial list of GPUs cannot be indexed, so all of it counts."""
+    if "gpus" not in snapshot.complete:
+        return [gpu for gpu in snapshot.gpus if gpu.vendor == vendor]
+    return filters(snapshot, vendor)[1]
+
+
+def working_gpus(snapshot: Snapshot, vendor: str = "amd") -> list[Gpu]:
+    """The visible GPUs that one would train on: an integrated one only if there is no other."""
+    gpus = visible_gpus(snapshot, vendor)
+    return [gpu for gpu in gpus if not gpu.integrated] or gpus
+
+
+def _index(entry: str, gpus: Sequence[Gpu]) -> int | None:
+    if entry.isdecimal() and len(entry) < 10:
+        return int(entry) if int(entry) < len(gpus) else None
+    if not entry.upper().startswith(("GPU-", "MIG-")):
+        return None
+    ids = [(gpu.unique_id or "").lower().replace("gpu-", "") for gpu in gpus]
+    named = next(
+        (index for index, each in enumerate(ids) if each and each.startswith(entry[4:].lower())), None
+    )
+    # An id that we have no way to compare is given the benefit of the doubt.
+    return 0 if named is None and gpus and (not all(ids) or entry.upper().startswith("MIG-")) else named
