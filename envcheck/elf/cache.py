@@ -11,6 +11,7 @@ _MAGIC, _OLD_MAGIC = b"glibc-ld.so.cache1.1", b"ld.so-1.7.0"
 _HEADER_SIZE, _OLD_HEADER_SIZE, _OLD_ENTRY_SIZE = 48, 16, 12
 _ENTRY = struct.Struct("<III4xQ")
 _FLAGS = {X86_64: 0x0303, AARCH64: 0x0A03}
+_NAMED_CAPABILITY = 1 << 62
 _MAX_PATH = 4096
 MAX_ENTRIES = 200_000
 
@@ -19,7 +20,9 @@ class Cache:
     """A damaged cache is an empty one, as it is to the loader."""
 
     def __init__(self, data: bytes, machine: int) -> None:
+        ignored = 0
         if data.startswith(_OLD_MAGIC):
+            ignored = _NAMED_CAPABILITY  # in this layout the loader cannot find their names
             end = _OLD_HEADER_SIZE + _OLD_ENTRY_SIZE * int.from_bytes(data[12:16], "little")
             data = data[end + -end % 8 :]
         count = int.from_bytes(data[20:24], "little") if data.startswith(_MAGIC) else 0
@@ -30,7 +33,7 @@ class Cache:
             return
         wanted = _FLAGS.get(machine)
         for flags, key, value, capabilities in _ENTRY.iter_unpack(table):
-            if flags == wanted:
+            if flags == wanted and not capabilities & ignored:
                 # Keyed by hash, so that a cache of overlapping long names cannot fill the memory.
                 self._entries.setdefault(hash(self._string(key)), []).append((value, capabilities))
 
@@ -40,10 +43,11 @@ class Cache:
         One that is tuned for some CPUs counts only if it lies in one of `subfolders()`, best first.
         """
         entries = self._entries.get(hash(name.encode("utf-8", "surrogateescape")), ())[:64]
-        paths = {self._string(value).decode("utf-8", "surrogateescape"): tuned for value, tuned in entries}
-        endings = [f"/{each}/{name}" for each in subfolders()] if any(paths.values()) else []
-        best = [path for ending in endings for path in paths if paths[path] and path.endswith(ending)]
-        return best + [path for path, tuned in paths.items() if path and not tuned]
+        paths = {self._string(value).decode("utf-8", "surrogateescape"): bits for value, bits in entries}
+        tuned = [(path.rpartition("/")[0], path) for path, capabilities in paths.items() if capabilities]
+        endings = [f"/{each}" for each in subfolders()] if tuned else []
+        best = [path for ending in endings for folder, path in tuned if folder.endswith(ending)]
+        return best + [path for path, capabilities in paths.items() if path and not capabilities]
 
     def _string(self, offset: int) -> bytes:
         return self._data[offset : max(self._data.find(0, offset, offset + _MAX_PATH), 0)]

@@ -35,9 +35,7 @@ def gpu_targets(root: Root, path: str) -> tuple[str, ...]:
 
 def _compiled_targets(root: Root, path: str) -> set[str]:
     with root.open(path) as blob:
-        sections = read_sections(blob)
-        if not sections:
-            raise ElfError("has no section headers")
+        sections = read_sections(blob, ".rocm_kpack_ref", ".hip_fatbin", ".nv_fatbin")
         if reference := sections.get(".rocm_kpack_ref"):
             return _kpack_targets(
                 root, path, blob.read(reference.offset, min(reference.size, _MAX_REFERENCE))

@@ -39,6 +39,10 @@ class Reader:
         return data
 
     def unpack(self, layout: struct.Struct, offset: int) -> tuple[Any, ...]:
+        number, start = divmod(offset, _PAGE)
+        page = self._pages.get(number, b"")
+        if start + layout.size <= len(page):
+            return layout.unpack_from(page, start)
         return layout.unpack(self.bytes_at(offset, layout.size))
 
     def table(self, layout: struct.Struct, offset: int, count: int) -> Iterator[tuple[Any, ...]]:

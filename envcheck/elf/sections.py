@@ -24,21 +24,23 @@ class Section(NamedTuple):
     """False if the section takes no room in the file."""
 
 
-def read_sections(blob: Blob) -> dict[str, Section]:
-    """The sections by name, or ElfError. A file stripped of its section headers has none."""
+def read_sections(blob: Blob, *names: str) -> dict[str, Section]:
+    """Those of the named sections that the file has, or ElfError."""
     reader = Reader(blob)
     magic, start, entry_size, count, names_index = reader.unpack(_HEADER, 0)
     if magic != b"\x7fELF\2\1":
         raise ElfError("is not a 64-bit little-endian ELF file")
     if not start or not count:
-        return {}
+        raise ElfError("has no section headers")
     if entry_size != _SECTION.size or names_index >= count:
         raise ElfError("has damaged section headers")
     rows = list(reader.table(_SECTION, start, count))
-    names = rows[names_index][2]
+    table = reader.bytes_at(*rows[names_index][2:])
+    wanted = tuple(name.encode() + b"\0" for name in names)
     return {
-        reader.string(names + name): Section(offset, size, kind != _SHT_NOBITS)
-        for name, kind, offset, size in rows[1:]
+        table[at : table.index(0, at)].decode(): Section(offset, size, kind != _SHT_NOBITS)
+        for at, kind, offset, size in rows
+        if table.startswith(wanted, at)
     }
 
 
@@ -48,7 +50,7 @@ def find_string(blob: Blob, prefix: str, section: str = ".rodata", limit: int = 
     None if the first `limit` bytes of the section have no such string, or the file cannot be read.
     """
     try:
-        found = read_sections(blob).get(section)
+        found = read_sections(blob, section).get(section)
     except ElfError:
         return None
     if not found or not found.stored:

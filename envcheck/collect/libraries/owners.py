@@ -104,7 +104,7 @@ class Owners:
         name, major = stem(path), suffix(path).partition(".")[0]
         usual = name.lower().replace("_", "-")
         endings = (":arm64.list" if "aarch64" in path else ":amd64.list", ".list")
-        for guess in (_PACKAGE_HINTS.get(name), usual + major, f"{usual}-{major}"):
+        for guess in (_PACKAGE_HINTS.get(name), usual + major, f"{usual}-{major}", usual):
             yield from (guess + ending for ending in endings if guess)
         yield from (each for each in self._namesakes(_DPKG, path) if each.endswith(".list"))
 

@@ -63,7 +63,7 @@ class _Prediction:
         for name, entries in self._processes.items():
             process = Process(self._loader, self._program, last_resort=self._frameworks.wheel_folders)
             self._follow(name, process, entries)
-        if not any(stem(each.name) == "libamdhip64" for each in self._libraries if "torch" in each.processes):
+        if self._rocm_is_left_to_follow():
             self._follow_rocm()
         problems, gaps = sort_out(list(self._problems.values()), self._loader, self._describer)
         return snapshot._replace(
@@ -72,6 +72,12 @@ class _Prediction:
             gaps=(*snapshot.gaps, *gaps, *self._describer.gaps),
             complete=snapshot.complete if gaps else (*snapshot.complete, "libraries"),
         )
+
+    def _rocm_is_left_to_follow(self) -> bool:
+        """torch links all of ROCm that it uses; other frameworks and programs open parts of it later."""
+        if any(stem(each.name) == "libamdhip64" and "torch" in each.processes for each in self._libraries):
+            return False
+        return bool(self._snapshot.installs) or "python" in self._processes
 
     def _follow_rocm(self) -> None:
         """Each library is a process of its own: a distribution may keep two releases side by side."""
