@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from envcheck.matrix import Matrix
-from envcheck.matrix.patterns import Pattern, words_of
+from envcheck.matrix.patterns import Pattern, pattern_for, words_of
 from envcheck.matrix.signatures import Signature, signatures
 from envcheck.model.logs import LogMatch
 from envcheck.model.text import scrub
@@ -49,7 +49,7 @@ class Scanner:
     """Feed it one stream in pieces of any size. Its memory does not grow with the stream."""
 
     def __init__(self, matrix: Matrix) -> None:
-        self._signatures = [(row, [*map(Pattern, row.patterns)]) for row in signatures(matrix).values()]
+        self._signatures = [(row, [*map(pattern_for, row.patterns)]) for row in signatures(matrix).values()]
         self._words = frozenset().union(*(each.words for _, found in self._signatures for each in found))
         self._pending = bytearray()
         self._done = 0  # how much of `_pending` has been scanned, and is kept only as context

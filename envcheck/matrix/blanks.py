@@ -15,7 +15,12 @@ from envcheck.model.versions import series
 _BLANK = re.compile(r"\{([a-z_]+)(?:\|([^{}]*))?\}")
 _VERSIONS = ("rocm", "kernel", "glibc", "python", "torch", "torchvision", "torchaudio", "numpy", "vllm")
 _FROM_FACTS = (*_VERSIONS, "target", "index")
-_FROM_VALUES = {"path": ("library", "package"), "status": ("ending", "look"), "signal": ("ending", "look")}
+_FROM_VALUES = {
+    "path": ("library", "package"),
+    "status": ("ending", "look"),
+    "signal": ("ending", "look"),
+    "rank": ("process",),
+}
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:
@@ -46,6 +51,8 @@ def from_message(captured: Mapping[str, str], matrix: Matrix) -> dict[str, str]:
     if path := captured.get("path", "").replace("\\", "/"):
         values["library"] = path.rpartition("/")[2]
         values["package"] = _package_of(path)
+    if "rank" in captured:
+        values["process"] = f"rank {captured['rank']}"
     code = captured.get("status") or f"signal {captured.get('signal')}"
     if ending := describe_exit(code, matrix):
         values.update(ending=ending.summary, look=ending.look)

@@ -7,6 +7,7 @@ import signal
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from envcheck.matrix.debugging import Topic
 from envcheck.matrix.table import Matrix, Table
 
 _SIGNAL_BASE = 128
@@ -22,8 +23,7 @@ class Exit(NamedTuple):
     causes: Sequence[str] = ()
     look: str = ""
     """Where the real message is."""
-    debug: Sequence[str] = ()
-    """The topics of the debugging variables that help."""
+    debug: Sequence[Topic] = ()
 
 
 def _faults(row: Exit) -> Iterator[str]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 import string
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 GAP = "..."
 MAX_HOLES = 2
@@ -83,6 +83,12 @@ class Pattern:
     @cached_property
     def _compiled(self) -> list[re.Pattern[str]]:
         return [re.compile(_expression(part), re.IGNORECASE | re.ASCII) for part in self._parts]
+
+
+@lru_cache(maxsize=4096)
+def pattern_for(text: str) -> Pattern:
+    """One object for each text, so that it is compiled once however many scanners there are."""
+    return Pattern(text)
 
 
 def _expression(part: str) -> str:

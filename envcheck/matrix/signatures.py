@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from envcheck.matrix import blanks, conditions
 from envcheck.matrix.comparisons import misfit
+from envcheck.matrix.debugging import Topic
 from envcheck.matrix.patterns import Pattern
 from envcheck.matrix.table import Matrix, Table
 from envcheck.model.report import Kind, Severity
@@ -25,7 +26,7 @@ class Cause(NamedTuple):
     findings: Sequence[str] = ()
     """Supports it: one of these findings, which then stands for it."""
     about: str = ""
-    """If given, only findings that name one of these, which are separated by `|`."""
+    """If given, only findings that name these: `torchvision | torchaudio, torch`."""
     seen: Sequence[str] = ()
     """Supports it: one of these signatures in the same log."""
     when: Mapping[str, Any] = {}
@@ -41,7 +42,7 @@ class Cause(NamedTuple):
     unproven: bool = False
     """Still called a suspicion when it is supported."""
     severity: Severity = "warning"
-    """When it is supported."""
+    """`error` makes errors of the warnings among its `findings`."""
     sources: Sequence[str] = ()
 
 
@@ -66,8 +67,7 @@ class Signature(NamedTuple):
     about: str = ""
     cause: Sequence[Cause] = ()
     """The likeliest first."""
-    debug: Sequence[str] = ()
-    """The topics of the debugging variables that help."""
+    debug: Sequence[Topic] = ()
 
 
 def _faults(row: Signature) -> Iterator[str]:
