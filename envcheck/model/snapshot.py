@@ -8,7 +8,7 @@ from envcheck.model.images import Image
 from envcheck.model.libraries import Library, LoadProblem
 from envcheck.model.logs import LogMatch
 from envcheck.model.machine import Gpu, System
-from envcheck.model.runtime import Crash, LiveStep
+from envcheck.model.runtime import Crash, LiveStep, Prediction
 
 
 class Component(NamedTuple):
@@ -94,6 +94,7 @@ class Snapshot(NamedTuple):
     log: tuple[LogMatch, ...] | None = None
     """The known messages in the log that came with this snapshot; None if there was no log."""
     live: tuple[LiveStep, ...] = ()
+    prediction: Prediction | None = None
     crash: Crash | None = None
     complete: tuple[str, ...] = ()
     """The subjects that were read in full, so that absence is evidence: `packages`, `env`, `gpus`,

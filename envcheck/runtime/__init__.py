@@ -1,0 +1,1 @@
+"""What only a running program shows: `--live`, `--pid`, `--core` and `run`."""

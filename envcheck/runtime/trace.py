@@ -1,0 +1,144 @@
+"""Which libraries each process loaded, from glibc's own record, however briefly the process lived.
+
+Two choices here keep the record out of the command's way:
+
+- The topic is `scopes`, not `libs`. With `libs` the loader also writes at exit, to a descriptor that a
+  shell script may by then have reopened (`exec 3>results`), and the lines land in the user's file.
+- The files lie directly in /tmp. A loader that cannot create its file writes to standard output instead,
+  and the variables travel to other nodes and into containers, where a folder of ours would not exist.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import resource
+import stat
+from collections import OrderedDict
+from collections.abc import Mapping
+
+FOLDER = "/tmp"
+VARIABLES = ("LD_DEBUG", "LD_DEBUG_OUTPUT")
+MAX_PROGRAMS = 256
+"""How many processes that have ended are remembered."""
+MAX_LIBRARIES = 4096
+MAX_FILE = 1 << 20
+"""A living process's file is emptied when this much of it has been read."""
+MAX_READ = 32 << 20
+
+_NAME = ".envcheck-trace-"
+_LINE = re.compile(rb"\t(?:object=(.*) \[\d+\]|Initial object scopes)$", re.MULTILINE)
+
+
+class Loaded:
+    """The program that a process last started, and its libraries under the names that were opened."""
+
+    def __init__(self) -> None:
+        self.program: str | None = None
+        self.libraries: dict[str, None] = {}
+        self.offset = 0
+
+    def take(self, lines: bytes) -> None:
+        for found in _LINE.finditer(lines):
+            if found[1] is None:  # it called exec
+                self.program, self.libraries = None, {}
+            elif self.program is None:
+                self.program = os.fsdecode(found[1])
+            elif b"/" in found[1] and len(self.libraries) < MAX_LIBRARIES:
+                self.libraries[os.fsdecode(found[1])] = None
+
+
+class LoaderTrace:
+    """Give `variables` to a command, and call `sweep` now and then and once at the end."""
+
+    def __init__(self, environ: Mapping[str, str], wanted: bool = True) -> None:
+        self._prefix = f"{_NAME}{os.urandom(8).hex()}"
+        self.living: dict[int, Loaded] = {}
+        self.ended: OrderedDict[int, Loaded] = OrderedDict()
+        self.obstacle = _obstacle(environ) if wanted else "the loader's record was switched off"
+        values = ("scopes", os.path.join(FOLDER, self._prefix))
+        self.variables = {} if self.obstacle else dict(zip(VARIABLES, values, strict=True))
+
+    def of(self, pid: int | None) -> Loaded | None:
+        return self.living.get(pid or 0) or self.ended.get(pid or 0)
+
+    def sweep(self) -> None:
+        """Read what is new, and delete the files of processes that have ended."""
+        pids = self._pids()
+        for pid in self.living.keys() - set(pids):  # a cleaner of /tmp took the file
+            if not _exists(pid):
+                self._retire(pid)
+        for pid in pids:
+            alive = _exists(pid)  # asked first, so that nothing is written after the last reading
+            with contextlib.suppress(OSError):
+                self._read(pid, self.living.setdefault(pid, Loaded()))
+            if not alive:
+                self._delete(pid)
+                self._retire(pid)
+
+    def close(self) -> None:
+        for pid in self._pids():
+            self._delete(pid)
+
+    def _pids(self) -> list[int]:
+        try:
+            names = os.listdir(FOLDER) if self.variables else []
+        except OSError:
+            return []
+        endings = (name[len(self._prefix) + 1 :] for name in names if name.startswith(self._prefix))
+        return sorted(int(ending) for ending in endings if ending.isdecimal())
+
+    def _path(self, pid: int) -> str:
+        return f"{FOLDER}/{self._prefix}.{pid}"
+
+    def _read(self, pid: int, loaded: Loaded) -> None:
+        # Anyone can put a file in /tmp: no link is followed, and only our own user's files are believed.
+        descriptor = os.open(self._path(pid), os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK)
+        try:
+            status = os.fstat(descriptor)
+            if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+                return
+            if status.st_uid == os.geteuid() and status.st_size > loaded.offset:
+                data = os.pread(descriptor, min(status.st_size - loaded.offset, MAX_READ), loaded.offset)
+                whole_lines = data.rfind(b"\n") + 1
+                loaded.take(data[:whole_lines])
+                loaded.offset += whole_lines
+            if status.st_size > MAX_FILE:
+                os.ftruncate(descriptor, 0)  # the loader appends, so it carries on at the start
+                loaded.offset = 0
+        finally:
+            os.close(descriptor)
+
+    def _delete(self, pid: int) -> None:
+        with contextlib.suppress(OSError):
+            os.unlink(self._path(pid))
+
+    def _retire(self, pid: int) -> None:
+        self.ended[pid] = self.living.pop(pid)
+        self.ended.move_to_end(pid)
+        if len(self.ended) > MAX_PROGRAMS:
+            self.ended.popitem(last=False)
+
+
+def untraced(environ: Mapping[str, str]) -> dict[str, str]:
+    """The variables without those of a trace of ours."""
+    ours = _NAME in environ.get("LD_DEBUG_OUTPUT", "")
+    return {name: value for name, value in environ.items() if not (ours and name in VARIABLES)}
+
+
+def _obstacle(environ: Mapping[str, str]) -> str | None:
+    if untraced(environ).get("LD_DEBUG"):
+        return "LD_DEBUG is already in use"
+    if not os.access(FOLDER, os.W_OK | os.X_OK):
+        return f"{FOLDER} is not writable"
+    if resource.getrlimit(resource.RLIMIT_FSIZE)[0] in range(MAX_READ):
+        return "the limit on the size of files is too low"
+    space = os.statvfs(FOLDER)
+    if space.f_bavail * space.f_frsize < MAX_READ or (space.f_files and space.f_favail < 10_000):
+        return f"{FOLDER} is nearly full"
+    return None
+
+
+def _exists(pid: int) -> bool:
+    return os.path.exists(f"/proc/{pid}")
