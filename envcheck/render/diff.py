@@ -1,0 +1,68 @@
+"""The result of `diff`."""
+
+from __future__ import annotations
+
+import json
+
+from envcheck.model.codec import encode
+from envcheck.model.comparison import Comparison
+from envcheck.model.report import SCHEMA, Finding
+from envcheck.render.differences import difference_lines, difference_table, escape, not_compared_text
+from envcheck.render.style import Style
+from envcheck.render.text import finding_lines
+from envcheck.version import __version__
+
+FORMATS = ("text", "json", "markdown")
+
+
+def render(comparison: Comparison, format: str, style: Style) -> str:
+    if format == "json":
+        return json.dumps({"schema": SCHEMA, "envcheck": __version__, **encode(comparison)}, indent=2) + "\n"
+    blocks = (_text if format == "text" else _markdown)(comparison, style)
+    return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
+
+
+def _text(comparison: Comparison, style: Style) -> list[list[str]]:
+    sides = (("A", comparison.before), ("B", comparison.after))
+    blocks = [
+        [f"{letter}: {style.paint(side.name, 'bold')} ({side.verdict})" for letter, side in sides],
+        difference_lines(comparison.differences, style),
+    ]
+    for title, findings in _changed_findings(comparison):
+        blocks += [[style.paint(f"{title}:", "bold")], *(finding_lines(each, style) for each in findings)]
+    ending = style.wrap(not_compared_text(comparison.not_compared)) if comparison.not_compared else []
+    return [
+        *blocks,
+        [*ending, style.paint(_conclusion(comparison), "green" if comparison.same else "yellow")],
+    ]
+
+
+def _markdown(comparison: Comparison, style: Style) -> list[list[str]]:
+    sides = (("A", comparison.before), ("B", comparison.after))
+    blocks = [
+        [f"### envcheck diff: {_conclusion(comparison)}"],
+        [f"- **{letter}**: {escape(side.name)} ({side.verdict})" for letter, side in sides],
+        difference_table(comparison.differences, ("A", "B"), style.verbose),
+    ]
+    for title, findings in _changed_findings(comparison):
+        items = [f"- **{each.severity}** {escape(each.id)}: {escape(each.message)}" for each in findings]
+        blocks += [[f"#### {title}"], items]
+    return [*blocks, [escape(not_compared_text(comparison.not_compared))] if comparison.not_compared else []]
+
+
+def _changed_findings(comparison: Comparison) -> list[tuple[str, tuple[Finding, ...]]]:
+    both = (
+        ("Findings gained in B", comparison.findings_gained),
+        ("Findings lost in B", comparison.findings_lost),
+    )
+    return [(title, findings) for title, findings in both if findings]
+
+
+def _conclusion(comparison: Comparison) -> str:
+    if count := len(comparison.differences):
+        high = sum(each.importance == "high" for each in comparison.differences)
+        return f"{count} difference{'s' * (count > 1)}, {high or 'none'} of high importance"
+    if not comparison.same:
+        return "the same stack, with different findings"
+    partial = comparison.not_compared or "pasted" in (comparison.before.source, comparison.after.source)
+    return "the same in what both state" if partial else "the same"

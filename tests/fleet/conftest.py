@@ -1,0 +1,1 @@
+from support.cluster import cluster  # noqa: F401
