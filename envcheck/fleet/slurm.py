@@ -19,7 +19,7 @@ from envcheck.fleet.allocation import Allocation, reap
 from envcheck.fleet.hostlist import fold
 from envcheck.fleet.progress import Progress
 from envcheck.fleet.remote import Probe
-from envcheck.fleet.transcript import Answer, Lines, Transcript
+from envcheck.fleet.transcript import Answer, Failure, Lines, Transcript
 
 _STALL = 5.0
 _STEP_OPTIONS = (
@@ -121,8 +121,8 @@ class _Run:
         now = time.monotonic()
         late = now - step.began > self.probe.timeout
         if len(step.answered) == len(step.nodes):
-            # A task that floods is still running; the others end by themselves, as accounting prefers.
-            if step.ended or late or now - step.last_start > _STALL:
+            # A step that went well is left to end by itself, so that accounting shows no cancellation.
+            if step.ended or late or any(isinstance(each, Failure) for each in step.answered.values()):
                 self._retire(step, cancel=not step.ended)
             return
         stalled = step.started and (late or now - step.last_start > min(_STALL, self.probe.timeout / 2))

@@ -12,7 +12,6 @@ import pytest
 from support import ENVCHECK, write_tree
 from support.cluster import NODES
 
-ON_N2 = 'if [ "$(hostname)" = n2 ]; then {}; fi'
 both_ways = pytest.mark.parametrize("way", ["slurm", "ssh"])
 
 
@@ -79,24 +78,15 @@ def test_like_nodes_pass_whatever_their_names_jobs_and_banners(cluster, way, tmp
 
 
 @both_ways
-def test_a_node_that_hangs_and_one_that_is_down_do_not_hold_up_the_rest(cluster, way):
-    hang = ON_N2.format("sleep 1000")
-    done = cluster.fleet(way, "--setup", hang, "--timeout", 7, "--format", "json", nodes="n[1-4]")
+def test_nodes_that_hang_or_are_down_do_not_hold_up_the_rest(cluster, way):
+    """On n2 the probe hangs, on n3 the daemon that should start it does, and n4 is off."""
+    hang = 'if [ "$(hostname)" = n2 ]; then sleep 1000; fi'
+    with cluster.frozen("n3"):
+        done = cluster.fleet(way, "--setup", hang, "--timeout", 6, "--format", "json", nodes="n[1-4]")
     report = report_of(done)
-    assert (done.returncode, groups(report), failures(report)) == (
-        1,
-        ["n[1,3]"],
-        {"n2": "hung", "n4": "down"},
-    )
-    assert report["bad_nodes"]["folded"] == "n[2,4]"
-    assert eventually(lambda: is_quiet(cluster))
-
-
-@pytest.mark.parametrize("way", ["job", "ssh"])
-def test_a_node_whose_daemon_is_stuck_does_not_hold_up_the_rest(cluster, way):
-    with cluster.frozen("n2"):
-        report = report_of(cluster.fleet(way, "--timeout", 6, "--format", "json"))
-    assert (groups(report), list(failures(report))) == (["n[1,3]"], ["n2"])
+    assert (done.returncode, groups(report), report["bad_nodes"]["folded"]) == (1, ["n1"], "n[2-4]")
+    # ssh gives up on the connection, whereas srun says nothing.
+    assert failures(report) == {"n2": "hung", "n3": "down" if way == "ssh" else "hung", "n4": "down"}
     assert eventually(lambda: is_quiet(cluster))
 
 

@@ -1,0 +1,166 @@
+import pytest
+
+from envcheck.compare import compare
+from envcheck.model.libraries import LoadProblem
+from envcheck.model.machine import DeviceNode, Gpu
+from envcheck.model.report import Finding, Report
+from envcheck.model.snapshot import Build, Component, Package
+from support.nodes import library, node
+from support.snapshots import snapshot
+
+
+def compared(before, after, lost=(), gained=()):
+    return compare(Report("untested", lost, snapshot=before), Report("untested", gained, snapshot=after))
+
+
+def found(before, after, **findings):
+    return [each[1:5] for each in compared(before, after, **findings).differences]
+
+
+def names(before, after, **findings):
+    return [each[0] for each in found(before, after, **findings)]
+
+
+def error(message, about=()):
+    return Finding("some-fault", "library", "error", message, about=about)
+
+
+def test_what_identifies_a_machine_or_a_job_is_left_out():
+    assert compared(node(1), node(2, env={"NCCL_COMM_ID": "gpu002:4711"})).same
+
+
+def test_a_host_name_that_is_a_plain_word_is_not_blanked_out_of_values():
+    one, other = (node(env={"ROCM_PATH": "/opt/rocm"}) for _ in range(2))
+    other = other._replace(env=one.env | {"NCCL_TOPO_FILE": "/etc/HOST.xml"})
+    assert compared(one, other._replace(system=one.system._replace(hostname="rocm"))).same
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"amdgpu": "dkms 6.3.6"}, ("amdgpu", "6.8.5", "6.3.6", "high")),
+        ({"amdgpu": "in-tree 5.15.0"}, ("amdgpu", "6.8.5, dkms", "5.15.0, in-tree", "high")),
+        ({"amdgpu": None}, ("amdgpu", "6.8.5", None, "high")),
+        ({"count": 7}, ("gfx90a", "8 devices", "7 devices", "high")),
+        ({"kernel": "5.15.0-122-generic"}, ("kernel", "5.15.0-119-generic", "5.15.0-122-generic", "medium")),
+        ({"torch": "2.5.1"}, ("torch", "2.5.1+rocm6.2", "2.5.1", "high")),
+        ({"tensorflow_rocm": "2.16.1"}, ("tensorflow-rocm", None, "2.16.1", "high")),
+        ({"torch_tb_profiler": "0.4.3"}, ("torch-tb-profiler", None, "0.4.3", "low")),
+        ({"tqdm": None}, ("tqdm", "4.66.5", None, "low")),
+        ({"env": {"HSA_OVERRIDE_GFX_VERSION": "9.0.0"}}, ("HSA_OVERRIDE_GFX_VERSION", None, "9.0.0", "high")),
+        ({"env": {"HIP_VISIBLE_DEVICES": ""}}, ("HIP_VISIBLE_DEVICES", None, '""', "medium")),
+        ({"load_problems": (LoadProblem("missing", "libx.so"),)}, ("libx.so", None, "missing", "medium")),
+    ],
+)
+def test_one_change_is_one_difference(change, expected):
+    assert found(node(1), node(2, **change)) == [expected]
+
+
+def test_one_gpu_of_eight_with_other_firmware():
+    one, other = (
+        [Gpu("gfx90a", firmware={"mec": mec}) for mec in each] for each in ([78] * 8, [78] * 7 + [70])
+    )
+    assert found(node(gpus=one), node(gpus=other)) == [
+        ("gfx90a", "firmware mec 78", "firmware mec 70 (1) and 78 (7)", "medium")
+    ]
+
+
+def test_a_device_that_cannot_be_opened():
+    denied = node().system._replace(devices=(DeviceNode("/dev/kfd", "denied"), *node().system.devices[1:]))
+    assert found(node(), node(system=denied)) == [("/dev/kfd", "ok", "denied", "high")]
+
+
+def test_builds_that_a_version_does_not_show():
+    stock, rebuilt = Component("3.2.0"), Component("3.2.0", variant="rebuilt")
+    assert found(node(miopen=stock), node(miopen=rebuilt))[0][1:3] == ("3.2.0, as released", "3.2.0, rebuilt")
+    rocm, cuda = (Package("2.5.1", build=Build(each)) for each in ("rocm", "cuda"))
+    assert found(node(torch=rocm), node(torch=cuda))[0][1:3] == ("2.5.1, for rocm", "2.5.1, for cuda")
+
+
+def test_another_build_under_one_soname_comes_before_everything_declared():
+    before = node(libraries=(library("libc.so.6"), library("libwidget.so.1")))
+    libraries = (library("libc.so.6", "b" * 40), library("libwidget.so.1", "c" * 40))
+    after = node(libraries=libraries, tqdm="4.67.0", amdgpu="dkms 6.3.6", env={"NCCL_DEBUG": "INFO"})
+    assert names(before, after) == ["libwidget.so.1", "amdgpu", "libc.so.6", "NCCL_DEBUG", "tqdm"]
+    assert found(before, after)[0][1:] == ("build aaaaaaaaaaaa", "build cccccccccccc", "high")
+
+
+def test_a_library_put_in_anothers_place_is_compared_with_that_one():
+    stand_in = library("libmpich.so.12", "b" * 40, asked_for=("libmpi.so.40",))
+    (difference,) = compared(
+        node(libraries=(library("libmpi.so.40"),)), node(libraries=(stand_in,))
+    ).differences
+    assert (difference.name, difference.after_origin) == ("libmpi.so.40", "/usr/lib/libmpich.so.12")
+    assert "soname libmpich.so.12" in difference.after
+
+
+def test_the_same_build_in_another_folder_is_the_same_library():
+    assert compared(*(node(libraries=(library("libx.so", folder=each),)) for each in ("/a", "/b"))).same
+
+
+def test_a_second_copy_of_a_library_is_a_difference():
+    copies = (library("libgomp.so.1"), library("libgomp.so.1", "b" * 40, "/opt"))
+    assert names(node(libraries=copies[:1]), node(libraries=copies)) == ["libgomp.so.1"]
+
+
+def test_libraries_that_come_with_an_upgrade_come_last():
+    def stack(build, **versions):
+        libraries = (library("libtorch.so", build, package="torch"), library("librocblas.so.4", build))
+        return node(libraries=libraries, **versions)
+
+    result = compared(stack("a"), stack("b", torch="2.6.0+rocm6.3", rocm="6.3.0", tqdm="4.67.0"))
+    assert [(each.name, each.note) for each in result.differences] == [
+        *((name, "") for name in ("rocm", "torch", "tqdm")),
+        ("librocblas.so.4", "comes with rocm"),
+        ("libtorch.so", "comes with torch"),
+    ]
+
+
+def test_under_another_os_the_communication_library_still_stands_out():
+    def stack(build, os):
+        return node(libraries=tuple(library(name, build) for name in ("libbz2.so.1", "libmpi.so.40")), os=os)
+
+    assert names(stack("a", "ubuntu 22.04"), stack("b", "ubuntu 24.04")) == [
+        "libmpi.so.40",
+        "os",
+        "libbz2.so.1",
+    ]
+
+
+def test_what_a_new_error_blames_comes_first():
+    after = node(tqdm="4.67.0", amdgpu="dkms 6.3.6")
+    assert names(node(), after, gained=(error("Broken.", about=("tqdm",)),)) == ["tqdm", "amdgpu"]
+
+
+def test_findings_are_matched_despite_their_figures():
+    lost = (error("gpu001 has 900 MiB free."), error("GPU 1 is off."), error("GPU 2 is off."))
+    gained = (error("gpu002 has 1.1 GiB free."), error("GPU 2 is off."), error("It is on fire."))
+    result = compared(node(1), node(2), lost, gained)
+    assert (result.same, result.findings_lost, result.findings_gained) == (False, lost[1:2], gained[2:])
+
+
+def test_what_a_pasted_report_leaves_out_or_shortens_is_no_difference():
+    pasted = snapshot([Gpu("gfx90a"), Gpu(name="AMD Instinct")], source="pasted", rocm="6.2", torch="2.5.1")
+    result = compared(node(libraries=(library("libx.so"),)), pasted, lost=(error("Only seen in full."),))
+    assert (result.same, result.differences, len(result.findings_lost)) == (True, (), 1)
+    assert "packages" in result.not_compared
+
+
+@pytest.mark.parametrize(
+    "stated", [{"rocm": "6.1"}, {"kernel": "5.15.0-11"}, {"torch": "2.5"}, {"jax": "0.4.35"}]
+)
+def test_what_a_pasted_report_does_state_counts(stated):
+    assert names(node(), snapshot(source="pasted", **stated)) == list(stated)
+
+
+def test_an_image_has_no_driver_or_gpus_to_miss():
+    image = node(source="image", gpus=[], amdgpu=None, kernel=None, complete=("packages", "rocm"))
+    assert found(node(), image._replace(system=snapshot().system)) == []
+
+
+def test_gpu_code_that_one_side_could_not_read_is_no_difference():
+    def stack(targets):
+        return node(libraries=(library("libx.so", gpu_targets=targets),))
+
+    assert found(stack(("gfx90a",)), stack(None)) == []
+    assert found(stack(("gfx90a",)), stack(()))[0][1:3] == ("GPU code gfx90a", "GPU code none")
