@@ -82,8 +82,9 @@ def _describe(item: Item | None, change: Change) -> str | None:
         labels = []  # the version's tag already names the build
     if not change.labels and item.subject == "library" and "build" in aspects:
         labels = ["build"]
-    with_value = "" in aspects and ("" in change.labels or not labels or item.subject != "gpu")
-    words = [aspects[""]] * with_value + [_labelled(label, aspects) for label in labels]
+    words = [_labelled(label, aspects) for label in labels]
+    if "" in aspects and ("" in change.labels or not labels or item.subject != "gpu"):
+        words.insert(0, aspects[""])
     return scrub(", ".join(words)) or "present"
 
 

@@ -1,5 +1,6 @@
 import functools
 import json
+import random
 import typing
 from collections.abc import Mapping
 
@@ -15,45 +16,31 @@ from envcheck.render.style import Style
 
 WORDS = ["", "1", "1.2", "1.2+a", "torch", "os", "rocm", "packages", "libraries", "gpus", "pasted", "host"]
 SCALARS = {
-    str: st.sampled_from([*WORDS, "libmpi.so", "\x1b[31m|\n\udc80"]),
-    int: st.integers() | st.just(10**400),
-    bool: st.booleans(),
-    type(None): st.none(),
+    str: [*WORDS, "libmpi.so", "\x1b[31m|\n\udc80"],
+    int: [0, 1, -1, 1 << 36, 10**400, -(10**400)],
+    float: [0.5],
+    bool: [False, True],
+    type(None): [None],
 }
-COMPARED = (
-    "source",
-    "components",
-    "packages",
-    "gpus",
-    "system",
-    "env",
-    "libraries",
-    "load_problems",
-    "complete",
-)
+fields_of = functools.cache(typing.get_type_hints)
 
 
-@functools.cache
-def any_of(kind):
+def any_of(kind, chance):
     """Whatever a stored report may hold for this type, from so few words that two reports share some."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin is tuple:
-        return st.lists(any_of(arguments[0]), max_size=3).map(tuple)
+        return tuple(any_of(arguments[0], chance) for _ in range(chance.randrange(4)))
     if origin is Mapping:
-        return st.dictionaries(any_of(str), any_of(arguments[1]), max_size=3)
-    if origin is typing.Literal:
-        return st.sampled_from(arguments)
+        return {any_of(str, chance): any_of(arguments[1], chance) for _ in range(chance.randrange(6))}
+    if origin is typing.Literal or kind in SCALARS:
+        return chance.choice(arguments or SCALARS[kind])
     if origin:
-        return st.one_of(*map(any_of, arguments))
-    if kind in SCALARS:
-        return SCALARS[kind]
-    fields = typing.get_type_hints(kind)
-    return st.builds(
-        kind, **{name: any_of(fields[name]) for name in (COMPARED if kind is Snapshot else fields)}
-    )
+        return any_of(chance.choice(arguments), chance)
+    return kind(*(any_of(hint, chance) for hint in fields_of(kind).values()))
 
 
-reports = any_of(Snapshot).map(lambda snapshot: Report("untested", snapshot=snapshot))
+# From a seed: drawing so large a record field by field is a hundred times slower.
+reports = st.integers().map(lambda seed: Report("untested", snapshot=any_of(Snapshot, random.Random(seed))))
 
 
 def assert_safe(module, result):

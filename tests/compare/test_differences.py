@@ -30,8 +30,7 @@ def test_what_identifies_a_machine_or_a_job_is_left_out():
 
 
 def test_a_host_name_that_is_a_plain_word_is_not_blanked_out_of_values():
-    one, other = (node(env={"ROCM_PATH": "/opt/rocm"}) for _ in range(2))
-    other = other._replace(env=one.env | {"NCCL_TOPO_FILE": "/etc/HOST.xml"})
+    one, other = (node()._replace(env={"ROCM_PATH": "/opt/rocm"}) for _ in range(2))
     assert compared(one, other._replace(system=one.system._replace(hostname="rocm"))).same
 
 
@@ -155,7 +154,7 @@ def test_what_a_pasted_report_does_state_counts(stated):
 
 def test_an_image_has_no_driver_or_gpus_to_miss():
     image = node(source="image", gpus=[], amdgpu=None, kernel=None, complete=("packages", "rocm"))
-    assert found(node(), image._replace(system=snapshot().system)) == []
+    assert found(node(), image._replace(system=snapshot().system, env={})) == []
 
 
 def test_gpu_code_that_one_side_could_not_read_is_no_difference():

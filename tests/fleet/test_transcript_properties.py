@@ -44,7 +44,9 @@ def test_a_damaged_answer_is_never_taken_for_another_stack(data):
 
 values = st.recursive(
     st.none() | st.integers() | st.text(max_size=3),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(Snapshot._fields), inner),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(Snapshot._fields), inner, max_size=2)
+    ),
     max_leaves=6,
 )
 

@@ -23,7 +23,7 @@ def library(soname, build_id="a" * 40, folder="/usr/lib", **fields):
 
 
 def node(number=1, count=8, env=(), **facts):
-    """Nodes of different numbers differ in everything that is no part of the stack. A fact of None is absent."""
+    """Two numbers differ in all that is no part of the stack. A fact of None is absent."""
     name = f"gpu{number:03}"
     renders = [f"/dev/dri/renderD{128 + number + slot}" for slot in range(count)]
     gpus = [
