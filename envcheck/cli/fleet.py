@@ -9,7 +9,7 @@ import sys
 from collections.abc import Iterator
 
 from envcheck.cli.reporting import add_report_options, emit, matrix_of, style_of, waivers_of
-from envcheck.files import write_text
+from envcheck.files import display_name, write_text
 from envcheck.fleet import allocation, hostlist, slurm
 from envcheck.fleet.folder import read_folder
 from envcheck.fleet.progress import Progress
@@ -17,8 +17,10 @@ from envcheck.fleet.remote import Probe
 from envcheck.fleet.survey import Survey
 from envcheck.fleet.transcript import Answer, Failure, unpack
 from envcheck.judge import judge
+from envcheck.matrix.identify import identify
 from envcheck.model.errors import EnvcheckError
 from envcheck.model.snapshot import Snapshot
+from envcheck.model.text import printable
 from envcheck.render import fleet as rendering
 from envcheck.render import render
 from envcheck.stored import read_snapshot
@@ -51,12 +53,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--identical", action="store_true", help="make every difference an error")
     add("--save", metavar="DIR", help="also write each node's report to DIR/NODE.json")
     add("-q", "--quiet", action="store_true", help="show no progress")
-    add_report_options(parser, rendering.FORMATS)
+    add_report_options(parser, (*rendering.FORMATS, "hostlist"))
 
 
 def run(arguments: argparse.Namespace) -> int:
     matrix, waivers = matrix_of(arguments), waivers_of(arguments)
-    reference = (arguments.reference, read_snapshot(arguments.reference)) if arguments.reference else None
+    reference = None
+    if arguments.reference is not None:
+        reference = display_name(arguments.reference), identify(read_snapshot(arguments.reference), matrix)
     if arguments.save:
         _make_folder(arguments.save)
     survey, progress = Survey(strict=arguments.strict), Progress(None if arguments.quiet else sys.stderr)
@@ -69,7 +73,10 @@ def run(arguments: argparse.Namespace) -> int:
     finally:
         progress.clear()
     fleet = survey.conclude(waivers, reference, identical=arguments.identical)
-    emit(rendering.render(fleet, arguments.format, style_of(arguments)), arguments.output)
+    if arguments.format == "hostlist":
+        emit(printable(hostlist.fold_for_slurm(fleet.bad_nodes.names)) + "\n", arguments.output)
+    else:
+        emit(rendering.render(fleet, arguments.format, style_of(arguments)), arguments.output)
     return 1 if fleet.bad_nodes.names else 0
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import get_args
 
@@ -12,7 +13,6 @@ from envcheck.model.report import Finding
 from envcheck.model.text import scrub
 
 _SUBJECTS: tuple[str, ...] = get_args(Subject)
-_BUILD_DIGITS = 12
 
 
 def differences(before: Stack, after: Stack, findings: Iterable[Finding] = ()) -> tuple[Difference, ...]:
@@ -91,5 +91,5 @@ def _describe(item: Item | None, change: Change) -> str | None:
 def _labelled(label: str, aspects: Mapping[str, str]) -> str:
     value = aspects[label]
     if label == "build":
-        value = " ".join(word[:_BUILD_DIGITS] for word in value.split(" "))
+        value = re.sub(r"\b([0-9a-f]{12})[0-9a-f]{4,}\b", r"\1", value)
     return value if label in ("variant", "distribution", "implementation", "state") else f"{label} {value}"

@@ -38,3 +38,8 @@ def rough_size(count: int) -> str:
         return "unlimited"
     unit = 1 << (max(count, 1).bit_length() - 1) // 10 * 10
     return size_text(round(float(f"{count / unit:.2g}") * unit))
+
+
+def whole_gibibytes(count: int) -> str:
+    """A GPU's memory as it is sold: retired pages and firmware take a little of it."""
+    return f"{(count + (1 << 29)) >> 30} GiB" if count >= 1 << 30 else rough_size(count)

@@ -19,6 +19,7 @@ _NEAR_FRAMEWORK = (
     *("bitsandbytes", "transformer-engine", "amdsmi"),
 )
 _PLATFORM = ("kernel", "os", "glibc", "python", "amdgpu-dkms")
+_ROCM_PARTS = ("hip", "rocr", "miopen", "rocblas", "hipblaslt", "rccl")
 _GPU_LIBRARIES = (
     *("libamd", "libhsa", "libhip", "libroc", "libMIOpen", "libdrm", "libcud", "libcublas"),
     *("libtorch", "libc10"),
@@ -71,6 +72,12 @@ class Ranking:
     def of(self, change: Change) -> Rank:
         item = change.item
         rank = self._library(change) if item.subject == "library" else Rank(_order(change))
+        if (
+            item.subject == "component"
+            and item.name in _ROCM_PARTS
+            and ("component", "rocm") in self._changed
+        ):
+            rank = Rank(_MEDIUM, "comes with rocm")
         names = (item.name, posixpath.basename(item.origin)) if item.subject == "library" else (item.name,)
         finding = next((self._blamed[name] for name in names if name in self._blamed), None)
         if finding and _BLAMED < rank.order < _CONSEQUENCE:

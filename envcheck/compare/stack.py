@@ -13,7 +13,6 @@ from envcheck.model.comparison import Subject
 from envcheck.model.libraries import Library
 from envcheck.model.machine import Gpu, System
 from envcheck.model.snapshot import Snapshot
-from envcheck.model.text import size_text
 
 _DRIVERS = ("amdgpu", "amdgpu-dkms", "nvidia-driver")
 _ALWAYS_THERE = ("kernel", "os", "glibc", "python", "amdgpu-release")
@@ -87,11 +86,10 @@ def _gpus(snapshot: Snapshot) -> Iterator[Item]:
 
 def _gpu_aspects(gpu: Gpu) -> dict[str, str]:
     answers = {True: "yes", False: "no", None: None}
-    memory = gpu.memory and size_text(round(min(gpu.memory, 1 << 62) / (1 << 30)) << 30)
     return _stated(
         {
             "PCI id": gpu.pci_id,
-            "memory": memory or None,
+            "memory": noise.whole_gibibytes(gpu.memory) if gpu.memory else None,
             "features": " ".join(sorted(gpu.features)),
             "bound to the driver": answers[gpu.bound],
             "PCIe atomics": answers[gpu.pcie_atomics],
@@ -143,7 +141,7 @@ def _library_aspects(library: Library) -> dict[str, str]:
             "": library.version,
             "soname": library.soname,
             "implementation": library.implementation,
-            "build": library.build_id,
+            "build": library.build_id or library.fingerprint,
             "GPU code": targets,
             "state": library.state,
         }

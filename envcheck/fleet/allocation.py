@@ -15,7 +15,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from envcheck.fleet.hostlist import expand, fold
+from envcheck.fleet.hostlist import expand, fold, fold_for_slurm
 from envcheck.fleet.progress import Progress
 from envcheck.fleet.transcript import Failure, quoted
 from envcheck.model.errors import EnvcheckError
@@ -49,7 +49,14 @@ def require(*commands: str) -> None:
 
 def out_of_service(nodes: Sequence[str]) -> dict[str, Failure]:
     """The nodes that Slurm would never grant: asking for one of them would hold up the rest."""
-    command = ["sinfo", "--all", "--noheader", "--Node", f"--nodes={fold(nodes)}", "--format=%N|%T|%E"]
+    command = [
+        "sinfo",
+        "--all",
+        "--noheader",
+        "--Node",
+        f"--nodes={fold_for_slurm(nodes)}",
+        "--format=%N|%T|%E",
+    ]
     environ = {name: value for name, value in os.environ.items() if not name.startswith("SINFO_")}
     try:
         result = subprocess.run(
@@ -77,7 +84,7 @@ def new_allocation(
     """Wait for these nodes, or for whichever the options ask for, and hold them for some seconds at most."""
     command = ["salloc", "--job-name=envcheck", "--no-kill", f"--time={math.ceil(seconds / 60)}"]
     if nodes:
-        command += [f"--nodelist={fold(nodes)}", f"--nodes={len(nodes)}"]
+        command += [f"--nodelist={fold_for_slurm(nodes)}", f"--nodes={len(nodes)}"]
     command += [*options, sys.executable, "-I", "-c", _HOLD]
     progress.say(f"waiting for Slurm to grant {fold(nodes) or 'nodes'}")
     with tempfile.TemporaryFile() as log:

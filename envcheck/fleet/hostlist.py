@@ -1,4 +1,4 @@
-"""Folded node names, `gpu[001-063]`, as both Slurm and ClusterShell write them."""
+"""Folded node names, `gpu[001-063]`, as Slurm and ClusterShell write them."""
 
 from __future__ import annotations
 
@@ -38,6 +38,16 @@ def fold(names: Iterable[str]) -> str:
     return ",".join(pattern for alike in shapes.values() for pattern in _fold_alike(alike))
 
 
+def fold_for_slurm(names: Iterable[str]) -> str:
+    """Slurm 22.05 takes no text after the last bracket, so only a name's final number is folded."""
+    stems: dict[tuple[str, bool], list[str]] = defaultdict(list)
+    for name in sorted(set(names), key=natural):
+        *head, number, tail = ["", *_NUMBER.split(name)]
+        stem, number = (name, "") if tail else ("".join(head), number)
+        stems[stem, bool(number)].append(number)
+    return ",".join(_pattern(stem, numbers) for (stem, _), numbers in stems.items())
+
+
 def _fold_alike(names: Sequence[list[str]]) -> Iterator[str]:
     """Fold names that differ only in their numbers, on the number that leaves the fewest patterns."""
     places = range(len(names[0]) - 2, 0, -2)
@@ -45,7 +55,7 @@ def _fold_alike(names: Sequence[list[str]]) -> Iterator[str]:
         yield "".join(names[0])
         return
     for (head, tail), numbers in min((_around(names, place) for place in places), key=len).items():
-        yield head + (numbers[0] if len(numbers) == 1 else f"[{_ranges(numbers)}]") + tail
+        yield _pattern(head, numbers) + tail
 
 
 def _around(names: Sequence[list[str]], place: int) -> dict[tuple[str, str], list[str]]:
@@ -55,14 +65,17 @@ def _around(names: Sequence[list[str]], place: int) -> dict[tuple[str, str], lis
     return numbers
 
 
-def _ranges(numbers: Iterable[str]) -> str:
+def _pattern(head: str, numbers: Sequence[str]) -> str:
+    if len(numbers) == 1:
+        return head + numbers[0]
     runs: list[list[str]] = []
     for number in sorted(numbers, key=lambda each: (len(each), each)):
         if runs and number == str(int(runs[-1][1]) + 1).zfill(len(runs[-1][0])):
             runs[-1][1] = number
         else:
             runs.append([number, number])
-    return ",".join(first if first == last else f"{first}-{last}" for first, last in runs)
+    ranges = ",".join(first if first == last else f"{first}-{last}" for first, last in runs)
+    return f"{head}[{ranges}]"
 
 
 def expand(text: str) -> list[str]:

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from envcheck.checks.fleet import NODE_DIFFERS, NODE_FAILED, NODE_INCOMPLETE
-from envcheck.fleet.hostlist import nodes_of
+from envcheck.fleet.hostlist import fold_for_slurm, nodes_of
 from envcheck.model.comparison import NodeFailure, NodeFinding, NodeGroup, Nodes
 from envcheck.model.report import Finding
 from envcheck.model.text import listing
@@ -46,9 +46,9 @@ def _differs(group: NodeGroup, identical: bool) -> Finding:
     return NODE_DIFFERS.finding(
         "error" if serious or identical else "warning",
         f"The stack on {group.nodes.folded} differs from {baseline} in {listing(names, 4)}.",
-        f"Make it the same, {_or_exclude(group.nodes)}",
+        f"Bring it into line, {_or_exclude(group.nodes)}",
     )
 
 
 def _or_exclude(nodes: Nodes) -> str:
-    return f"or leave it out of the job: sbatch --exclude={shlex.quote(nodes.folded)}"
+    return f"or keep the job away:\nsbatch --exclude={shlex.quote(fold_for_slurm(nodes.names))} ..."

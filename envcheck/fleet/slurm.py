@@ -16,7 +16,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from envcheck.fleet.allocation import Allocation, reap
-from envcheck.fleet.hostlist import fold
+from envcheck.fleet.hostlist import fold_for_slurm
 from envcheck.fleet.progress import Progress
 from envcheck.fleet.remote import Probe
 from envcheck.fleet.transcript import Answer, Failure, Lines, Transcript
@@ -91,7 +91,7 @@ class _Run:
         self.selector = selectors.DefaultSelector()
 
     def launch(self, nodes: Sequence[str]) -> None:
-        size = [f"--nodelist={fold(nodes)}", f"--nodes={len(nodes)}", f"--ntasks={len(nodes)}"]
+        size = [f"--nodelist={fold_for_slurm(nodes)}", f"--nodes={len(nodes)}", f"--ntasks={len(nodes)}"]
         command = ["srun", *self.options, *_STEP_OPTIONS, *size, *self.probe.command()]
         with tempfile.TemporaryFile() as program:
             program.write(self.program)

@@ -7,7 +7,8 @@ import json
 from envcheck.model.codec import encode
 from envcheck.model.comparison import Comparison
 from envcheck.model.report import SCHEMA, Finding
-from envcheck.render.differences import difference_lines, difference_table, escape, not_compared_text
+from envcheck.render.differences import difference_lines, difference_table, not_compared_text
+from envcheck.render.markdown import escape
 from envcheck.render.style import Style
 from envcheck.render.text import finding_lines
 from envcheck.version import __version__

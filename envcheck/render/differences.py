@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
 from envcheck.model.comparison import Difference
-from envcheck.model.text import listing, printable
+from envcheck.model.text import listing
+from envcheck.render.markdown import escape
 from envcheck.render.style import Style
 
 _SHOWN = {"high": 40, "medium": 15, "low": 10}
@@ -78,7 +78,3 @@ def difference_table(differences: Sequence[Difference], sides: tuple[str, str], 
         rows.append((each.importance, title, each.before or ABSENT, each.after or ABSENT, note))
     head, *body = (f"| {' | '.join(map(escape, row))} |" for row in rows)
     return [head, "| --- " * 5 + "|", *body, *(["", rest] if rest else [])] if shown else []
-
-
-def escape(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$@#!])", r"\\\1", printable(text))

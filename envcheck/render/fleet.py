@@ -8,20 +8,19 @@ from envcheck.model.codec import encode
 from envcheck.model.comparison import Fleet, NodeFinding, NodeGroup, Nodes
 from envcheck.model.report import SCHEMA
 from envcheck.model.text import printable
-from envcheck.render.differences import difference_lines, difference_table, escape, not_compared_text
+from envcheck.render.differences import difference_lines, difference_table, not_compared_text
+from envcheck.render.markdown import escape
 from envcheck.render.style import Style
 from envcheck.render.text import finding_lines
 from envcheck.version import __version__
 
-FORMATS = ("text", "json", "markdown", "hostlist")
+FORMATS = ("text", "json", "markdown")
 _GROUPS_SHOWN = 12
 
 
 def render(fleet: Fleet, format: str, style: Style) -> str:
     if format == "json":
         return json.dumps(_document(fleet), indent=2) + "\n"
-    if format == "hostlist":
-        return printable(fleet.bad_nodes.folded) + "\n"
     blocks = (_text if format == "text" else _markdown)(fleet, style)
     return "\n\n".join("\n".join(block) for block in blocks if block) + "\n"
 

@@ -4,7 +4,7 @@ import subprocess
 import pytest
 
 from support import binaries, run_envcheck, write_tree
-from support.engine import base_image, build_image, command, engine, registry, unique_name  # noqa: F401
+from support.engine import build_image, command, unique_name
 from support.nodes import library, node, save
 
 
@@ -36,15 +36,6 @@ def test_findings_gained_and_lost_come_from_judging_both_afresh(diff):
     assert diff(bad, good, "--format", "json").json["findings_lost"] == [gained]
     assert diff(good, bad, "--format", "json", "--ignore", gained["id"]).json["findings_gained"] == []
     assert "Findings gained in B" in diff(good, bad).out
-
-
-def test_two_pasted_reports(cli, tmp_path):
-    pasted = "PyTorch version: 2.5.1+rocm6.2\nOS: Ubuntu 22.04.4 LTS (x86_64)\nHIP runtime version: {}\n"
-    write_tree(tmp_path, {"a.txt": pasted.format("6.2.41133"), "b.txt": pasted.format("6.1.40093")})
-    result = cli("diff", tmp_path / "a.txt", tmp_path / "b.txt", "--format", "json")
-    assert result.status == 1
-    assert ("hip", "6.2.41133") in [(each["name"], each["before"]) for each in result.json["differences"]]
-    assert cli("diff", tmp_path / "a.txt", tmp_path / "a.txt").status == 0
 
 
 def test_a_long_list_of_minor_differences_is_cut_short(diff):
@@ -103,7 +94,7 @@ def image(engine, base, folder, *, length, tqdm, debug):
     return build_image(engine, unique_name("diff"), DOCKERFILE.format(base=base, debug=debug), folder)
 
 
-def test_of_a_working_and_a_crashing_image_the_library_comes_first(cli, engine, base_image, tmp_path):  # noqa: F811
+def test_of_a_working_and_a_crashing_image_the_library_comes_first(cli, engine, base_image, tmp_path):
     works = image(engine, base_image, tmp_path / "works", length=200, tqdm="4.19.9", debug="WARN")
     crashes = image(engine, base_image, tmp_path / "crashes", length=2000, tqdm="4.31.1", debug="INFO")
     try:

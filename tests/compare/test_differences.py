@@ -93,6 +93,13 @@ def test_a_library_put_in_anothers_place_is_compared_with_that_one():
     assert "soname libmpich.so.12" in difference.after
 
 
+def test_libraries_without_a_build_id_are_told_apart_by_their_fingerprints():
+    one, other = (
+        node(libraries=(library("libx.so", None, fingerprint=f"123456789012-{n}"),)) for n in (1, 2)
+    )
+    assert found(one, other) == [("libx.so", "build 123456789012-1", "build 123456789012-2", "high")]
+
+
 def test_the_same_build_in_another_folder_is_the_same_library():
     assert compared(*(node(libraries=(library("libx.so", folder=each),)) for each in ("/a", "/b"))).same
 

@@ -5,7 +5,7 @@ from ClusterShell.NodeSet import NodeSet
 from hypothesis import given
 from hypothesis import strategies as st
 
-from envcheck.fleet.hostlist import expand, fold
+from envcheck.fleet.hostlist import expand, fold, fold_for_slurm
 from envcheck.model.errors import EnvcheckError
 
 numbers = st.builds(lambda number, width: str(number).zfill(width), st.integers(0, 120), st.integers(1, 3))
@@ -31,6 +31,7 @@ def test_folding(nodes, folded):
 @given(names)
 def test_a_folded_list_reads_back_the_same_here_and_in_clustershell(nodes):
     assert set(expand(fold(nodes))) == set(NodeSet(fold(nodes))) == nodes
+    assert set(expand(fold_for_slurm(nodes))) == nodes
 
 
 @given(names)
@@ -40,7 +41,7 @@ def test_what_clustershell_folds_is_read(nodes):
 
 def test_slurm_reads_what_is_folded(cluster):
     nodes = {"n8", "n9", "n10", "n098", "n099", "n100", "r1n1", "r2n1", "a1-ib0", "a2-ib0", "login"}
-    assert set(cluster.run("scontrol", "show", "hostnames", fold(nodes)).stdout.split()) == nodes
+    assert set(cluster.run("scontrol", "show", "hostnames", fold_for_slurm(nodes)).stdout.split()) == nodes
 
 
 def test_a_list_as_people_type_it():

@@ -43,7 +43,10 @@ def node(number=1, count=8, env=(), **facts):
         **dict(env),
     }
     facts = {**STACK, "gpus": gpus, "system": system, "env": variables, "complete": EVERYTHING, **facts}
-    return snapshot(**{key: value for key, value in facts.items() if value is not None})
+    made = snapshot(**{key: value for key, value in facts.items() if value is not None})
+    return made._replace(
+        components={key: each._replace(origin="/" + key) for key, each in made.components.items()}
+    )
 
 
 def save(path, facts):

@@ -1,0 +1,1 @@
+from support.engine import base_image, engine, registry  # noqa: F401
