@@ -44,7 +44,7 @@ class Bug(NamedTuple):
 def _faults(bug: Bug) -> Iterator[str]:
     if not bug.id or not _ID_CHARACTERS.issuperset(bug.id):
         yield f"id: expected lower-case letters, digits and hyphens, found {bug.id[:60]!r}"
-    for name in ("when", "effect", "fix", "sources"):
+    for name in ("when", "effect", "fix"):
         if not getattr(bug, name):
             yield f"{name}: this is empty"
     for name in ("when", "unless", "mitigated"):

@@ -16,7 +16,7 @@ Form = Literal["version", "text", "number", "size", "flag"]
 Reading = bool | int | str | tuple[str | None, ...] | None
 
 _ROCM_PARTS = ("rocm", "hip", "rocr", "miopen", "rocblas", "hipblaslt", "rccl")
-_DRIVER_VENDORS = {"amdgpu": "amd", "amdgpu-release": "amd", "nvidia-driver": "nvidia"}
+_DRIVER_VENDORS = {"amdgpu": "amd", "amdgpu-release": "amd", "amdgpu-dkms": "amd", "nvidia-driver": "nvidia"}
 COMPONENTS = (*_ROCM_PARTS, *_DRIVER_VENDORS, "kernel", "os", "glibc", "python", "cuda")
 
 

@@ -106,7 +106,7 @@ def test_nothing_is_parsed_for_a_machine_with_no_stack(monkeypatch):
         ("unless.variant", "unless.varaint", "unless: unknown fact 'varaint'"),
         ("mitigated", "mitigatd", "did you mean 'mitigated'?"),
         ('"site-hang"', '"Site hang"', "id: expected lower-case letters"),
-        ('"ticket 12"', "[]", "sources: this is empty"),
+        ('"It hangs."', '" "', "effect: this is empty"),
     ],
 )
 def test_a_bad_row_is_refused_with_its_file_and_place(old, new, message, site):

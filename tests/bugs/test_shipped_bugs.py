@@ -16,6 +16,7 @@ from envcheck.model.logs import LogMatch
 from envcheck.model.machine import Gpu, System
 from envcheck.model.report import Finding
 from envcheck.model.snapshot import Build, Install, Package
+from support import write_tree
 from support.snapshots import snapshot
 
 GIB = 1 << 30
@@ -83,7 +84,7 @@ CASES = {
         dict(amdgpu="dkms 6.10.5"),
     ),
     "hip-rocm700-stream-capture": (dict(rocm="7.0.0"), dict(rocm="7.0.2")),
-    "wsl-bundled-hsa-runtime": (dict(torch=ROCM_TORCH, system=WSL), dict(system=System())),
+    "wsl-bundled-hsa-runtime": (dict(torch=ROCM_TORCH, system=WSL, source="pasted"), dict(system=System())),
     "wsl-rocprofiler-abort": (dict(rocm="7.2.1", system=WSL), dict(rocm="6.4.2")),
     "mes-0x83-page-fault": (
         dict(gpus=Gpu("gfx1151", firmware={"mes": 0x83})),
@@ -261,6 +262,27 @@ def test_every_bug_has_one_row_and_a_case(matrix):
     assert not CASES.keys() & {*all_rules(), *(row.id for row in matrix.rows(SIGNATURES))}
 
 
+def test_symptoms_and_replaced_findings_exist(matrix):
+    bugs = matrix.rows(BUGS)
+    assert {name for bug in bugs for name in bug.symptoms} <= {row.id for row in matrix.rows(SIGNATURES)}
+    assert {name for bug in bugs for name in bug.replaces} <= all_rules().keys()
+
+
+def test_a_failed_dkms_build_on_a_real_tree_gets_one_finding(tmp_path, cli):
+    status = (
+        "Package: amdgpu-dkms\nStatus: install ok half-configured\nVersion: 1:6.12.12.60401-2164967.24.04\n"
+    )
+    files = {
+        "proc/sys/kernel/osrelease": "6.14.0-24-generic\n",
+        "etc/os-release": 'ID=ubuntu\nVERSION_ID="24.04"\n',
+        "sys/module/amdgpu/refcnt": "0\n",
+        "var/lib/dkms/amdgpu/6.12.12-2164967.24.04/build/make.log": "",
+        "var/lib/dpkg/status": status,
+    }
+    report = cli("probe", "--root", write_tree(tmp_path, files), "--format", "json").json
+    assert [each["id"] for each in report["findings"] if each["kind"] == "driver"] == ["dkms-641-kernel-613"]
+
+
 def test_rows_are_valid_as_a_site_would_have_to_write_them(matrix):
     rows = read_site(BUGS.shipped_files())["bug"]
     assert [row.id for row in rows] == [row.id for row in matrix.rows(BUGS)]
@@ -272,7 +294,7 @@ def test_rows_stay_small_enough_to_parse_on_every_probe():
 
 def test_a_variable_that_mitigates_a_bug_is_the_one_that_its_fix_sets(matrix):
     for bug in matrix.rows(BUGS):
-        _, exported, rest = bug.fix.partition("`export ")
+        _, exported, rest = bug.fix.partition("export ")
         if exported and "env" in bug.mitigated:
             env = dict(word.split("=", 1) for word in rest.partition("`")[0].split())
             assert evaluate(bug.mitigated, stack(env=env)).holds, bug.id
