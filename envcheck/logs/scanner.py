@@ -30,6 +30,7 @@ _COLOURS = (
     (b"\\u001b", re.compile(rb"\\u001b\[[0-9;]{0,40}[mK]")),
     (b"^[[", re.compile(rb"\^\[\[[0-9;]{0,40}[mK]")),
 )
+_WRAPPED = b"\n" + b" " * 20  # how loggers built on rich go on with a long message
 
 
 class _Hit(NamedTuple):
@@ -41,8 +42,8 @@ class _Hit(NamedTuple):
     values: dict[str, str]
 
 
-_Key = tuple[str, tuple[tuple[str, str], ...]]
-_Tally = dict[_Key, LogMatch]
+_Tally = dict[str, dict[tuple[tuple[str, str], ...], LogMatch]]
+"""By signature, and then by values."""
 
 
 class Scanner:
@@ -63,9 +64,10 @@ class Scanner:
 
     def matches(self) -> tuple[LogMatch, ...]:
         """What has been seen so far, in the order in which it first appeared. Feeding may go on."""
-        tally, block = dict(self._tally), _plain(self._pending)
+        tally = {name: dict(variants) for name, variants in self._tally.items()}
+        block = _plain(self._pending)
         self._scan(block, len(block), tally)
-        return tuple(tally.values())
+        return tuple(match for variants in tally.values() for match in variants.values())
 
     def _drain(self) -> None:
         block = _plain(self._pending)
@@ -92,12 +94,12 @@ class Scanner:
 
 
 def _plain(data: bytearray) -> bytes:
-    """Without colour codes, and with each redraw of a progress bar as a line of its own."""
+    """Without colour codes, with wrapped lines joined, and each redraw of a progress bar on its own line."""
     block = bytes(data).replace(b"\r", b"\n")
     for sign, code in _COLOURS:
         if sign in block:
             block = code.sub(b"", block)
-    return block
+    return block.replace(b"\n" + _WRAPPED, b" ").replace(_WRAPPED, b" ")
 
 
 def _hits(
@@ -113,6 +115,8 @@ def _hits(
             values = pattern.search(line)
             if values is not None and not any(text.lower() in line.lower() for text in signature.unless):
                 taken.add(start)
+                if values and (clean := scrub(line)) != line:  # part of a secret is not recognised as one
+                    values = pattern.search(clean) or {}
                 yield _Hit(place, start, end, signature, values)
 
 
@@ -131,16 +135,11 @@ def _any_between(places: list[int], start: int, end: int) -> bool:
 
 
 def _count(hit: _Hit, block: bytes, tally: _Tally) -> None:
-    name = hit.signature.id
-    key = name, tuple(hit.values.items())
-    if key not in tally:
-        variants = [known for known in tally if known[0] == name]
-        if len(variants) < MAX_VARIANTS:
-            line, values = _shown(hit, block), hit.values
-            tally[key] = LogMatch(name, line, 0, {each: scrub(value) for each, value in values.items()})
-        else:
-            key = variants[-1]
-    tally[key] = tally[key]._replace(times=tally[key].times + 1)
+    variants, key = tally.setdefault(hit.signature.id, {}), tuple(hit.values.items())
+    if known := variants.get(key):
+        variants[key] = known._replace(times=known.times + 1)
+    elif len(variants) < MAX_VARIANTS:
+        variants[key] = LogMatch(hit.signature.id, _shown(hit, block), 1, hit.values)
 
 
 def _shown(hit: _Hit, block: bytes) -> str:

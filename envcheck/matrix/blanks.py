@@ -14,7 +14,7 @@ from envcheck.model.versions import series
 
 _BLANK = re.compile(r"\{([a-z_]+)(?:\|([^{}]*))?\}")
 _VERSIONS = ("rocm", "kernel", "glibc", "python", "torch", "torchvision", "torchaudio", "numpy", "vllm")
-_FROM_FACTS = (*_VERSIONS, "target", "index")
+_FROM_FACTS = (*_VERSIONS, "target", "index", "release")
 _FROM_VALUES = {
     "path": ("library", "package"),
     "status": ("ending", "look"),
@@ -38,6 +38,8 @@ def faults(text: str, captured: Collection[str]) -> Iterator[str]:
 
 def from_facts(snapshot: Snapshot) -> dict[str, str]:
     values = {name: version for name in _VERSIONS if (version := snapshot.version(name))}
+    if "rocm" in values:
+        values["release"] = f"ROCm {values['rocm']}"
     values["target"] = listing(dict.fromkeys(gpu.target for gpu in snapshot.gpus if gpu.target), 3)
     if (build := snapshot.build()) and build.version and build.accelerator in ("rocm", "cuda"):
         release = series(build.version)

@@ -38,6 +38,11 @@ def words_of(text: bytes) -> list[bytes]:
     return text.translate(_LETTERS).split()
 
 
+def shown(pattern: str) -> str:
+    """A pattern for people to read, with `NAME` for each hole."""
+    return _HOLE.sub(lambda hole: hole[1].upper(), pattern)
+
+
 class Pattern:
     def __init__(self, text: str) -> None:
         self._parts = [part.strip() for part in text.split(GAP)]
