@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import get_args
 
 from envcheck.checks import all_checks
+from envcheck.checks.live import fold_live
 from envcheck.checks.log_causes import join_log
 from envcheck.matrix import Matrix
 from envcheck.matrix.identify import identify
@@ -28,7 +29,7 @@ def judge(
     """Judge a snapshot. `extra` holds results that the caller found by other means."""
     snapshot = identify(snapshot, matrix)
     results = [*extra, *(result for check in all_checks() for result in check(snapshot, matrix))]
-    found = join_log(snapshot, matrix, [each for each in results if isinstance(each, Finding)])
+    found = fold_live(join_log(snapshot, matrix, [each for each in results if isinstance(each, Finding)]))
     findings = _one_for_each_cause([_scrubbed(finding) for finding in found])
     kept, waived = apply_waivers(findings, waivers)
     unchecked = dict.fromkeys((*snapshot.gaps, *(each for each in results if isinstance(each, Unchecked))))

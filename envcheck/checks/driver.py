@@ -147,7 +147,7 @@ def _skew(snapshot: Snapshot, matrix: Matrix) -> Results:
 
 def _cuda(snapshot: Snapshot, matrix: Matrix) -> Results:
     build, driver = snapshot.build(), snapshot.version("nvidia-driver")
-    if not build or build.accelerator != "cuda" or not driver:
+    if not build or build.accelerator != "cuda" or build.sees_gpu or not driver:
         return
     needs = cuda_series(matrix, build.version) if build.version else None
     if needs is None:

@@ -69,7 +69,7 @@ def check(snapshot: Snapshot, matrix: Matrix) -> Results:
 
 def _system(snapshot: Snapshot, matrix: Matrix, rocm: str) -> Results:
     system, rows = snapshot.components.get("os"), support_for(matrix, SYSTEM_SUPPORT, rocm)
-    if not system or system.variant in (None, "windows") or not rows:
+    if not system or not system.version or system.variant in (None, "windows") or not rows:
         yield SYSTEM.unchecked(
             f"the matrix lists no systems for ROCm {rocm}"
             if not rows

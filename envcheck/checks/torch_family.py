@@ -71,6 +71,8 @@ def _companion(snapshot: Snapshot, matrix: Matrix, torch: str, name: str, versio
         if not declared or declared.same_series
         else "error"
     )
+    if severity == "error" and name == "torchaudio" and snapshot.source == "pasted":
+        severity = "warning"  # a stale one is in many a list, and only its import fails
     if severity:
         belongs = f"is for torch {series(made_for[0].version)}" if made_for else "is for another torch"
         yield MISMATCH.finding(

@@ -76,7 +76,7 @@ def _torch_against_machine(snapshot: Snapshot, matrix: Matrix, build: Build) -> 
     has_its_gpu = any(
         gpu.vendor == {"rocm": "amd", "cuda": "nvidia"}.get(build.accelerator) for gpu in snapshot.gpus
     )
-    if wanted is None or wanted == build.accelerator or has_its_gpu:
+    if wanted is None or wanted == build.accelerator or has_its_gpu or build.sees_gpu:
         return
     gpus = listing(sorted({gpu.target or gpu.name or "unknown" for gpu in snapshot.gpus}))
     vendor, name = ("AMD", "ROCm") if wanted == "rocm" else ("NVIDIA", "CUDA")
@@ -85,12 +85,9 @@ def _torch_against_machine(snapshot: Snapshot, matrix: Matrix, build: Build) -> 
         if gpus
         else f"the AMD GPUs that this ROCm {snapshot.version('rocm')} image is for"
     )
-    # Many a laptop has an integrated GPU, and its owner a CPU build on purpose.
-    on_purpose = (
-        build.accelerator == "cpu"
-        and "rocm" not in snapshot.components
-        and all(gpu.integrated for gpu in snapshot.gpus)
-    )
+    # A CPU build may be meant on an NVIDIA machine, or on a laptop with no ROCm and only an integrated GPU.
+    is_laptop = "rocm" not in snapshot.components and all(gpu.integrated for gpu in snapshot.gpus)
+    on_purpose = build.accelerator == "cpu" and (wanted == "cuda" or is_laptop)
     yield TORCH_BUILD.finding(
         "warning" if on_purpose else "error",
         f"torch {snapshot.version('torch') or 'as installed here'} is a {build_name(build).split()[0]} build"

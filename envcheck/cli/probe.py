@@ -7,6 +7,7 @@ import argparse
 from envcheck.cli.reporting import add_gpu_option, add_report_options, deliver, matrix_of, waivers_of
 from envcheck.collect.snapshot import collect
 from envcheck.judge import judge
+from envcheck.matrix import Matrix
 from envcheck.model.errors import EnvcheckError
 from envcheck.model.snapshot import Snapshot
 from envcheck.model.targets import with_gpus
@@ -45,7 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     # Bad options are refused before a large image is read.
     matrix, waivers = matrix_of(arguments), waivers_of(arguments)
     with_gpus(Snapshot(), arguments.gpu, "--gpu")
-    snapshot = _collect(arguments) if arguments.host is None else _collect_on_host(arguments)
+    snapshot = _collect(arguments, matrix) if arguments.host is None else _collect_on_host(arguments, matrix)
     return deliver(judge(with_gpus(snapshot, arguments.gpu, "--gpu"), matrix, waivers), arguments)
 
 
@@ -63,7 +64,7 @@ def _refuse_contradictions(arguments: argparse.Namespace) -> None:
         raise EnvcheckError("--timeout must be a number of seconds above 0")
 
 
-def _collect(arguments: argparse.Namespace) -> Snapshot:
+def _collect(arguments: argparse.Namespace, matrix: Matrix) -> Snapshot:
     if arguments.image is not None:
         from envcheck.images import probe_image
 
@@ -72,12 +73,26 @@ def _collect(arguments: argparse.Namespace) -> Snapshot:
         )
     if arguments.root is not None:
         return collect(FolderRoot(arguments.root), arguments.python)
-    return collect(HostRoot(), arguments.python)
+    if arguments.pid is not None:
+        from envcheck.runtime.process import probe_process
+
+        return probe_process(arguments.pid, arguments.python)
+    if arguments.core is not None:
+        from envcheck.runtime.core import probe_core
+
+        return probe_core(arguments.core, arguments.python)
+    root = HostRoot()
+    snapshot = collect(root, arguments.python)
+    if not arguments.live:
+        return snapshot
+    from envcheck.runtime.live import run_live
+
+    return run_live(root, snapshot, arguments.timeout, matrix)
 
 
-def _collect_on_host(arguments: argparse.Namespace) -> Snapshot:
+def _collect_on_host(arguments: argparse.Namespace, matrix: Matrix) -> Snapshot:
     from envcheck.images import on_host
     from envcheck.stored import read_snapshot
 
-    host = read_snapshot(arguments.host)
-    return on_host(_collect(arguments), host)
+    host = read_snapshot(arguments.host, matrix)
+    return on_host(_collect(arguments, matrix), host)

@@ -60,7 +60,7 @@ def _amdgpu_package(root: Root, loaded: Component | None) -> dict[str, Component
     is_loaded = loaded and loaded.variant == "dkms" and numbers(loaded.version)[:3] == numbers(version)[:3]
     return {
         "amdgpu-dkms": Component(version, origin),
-        "amdgpu-release": Component(release, origin) if release and is_loaded else None,
+        "amdgpu-release": Component(release, origin) if release and (is_loaded or not loaded) else None,
     }
 
 

@@ -176,10 +176,10 @@ def _from_pip(root: Root, packages: Mapping[str, Package]) -> Install | None:
     path = trees[0] if trees else core.location
     release = Component(".".join(map(str, numbers(core.version)[:3])), core.origin)
     components = {"rocm": release, **read_parts(root, path, find_libraries(root, folders))}
-    return Install(path, "pip", components, folders, pip_targets(packages))
+    return Install(path, "pip", components, folders, _pip_targets(packages))
 
 
-def pip_targets(packages: Mapping[str, Package]) -> tuple[str, ...]:
+def _pip_targets(packages: Mapping[str, Package]) -> tuple[str, ...]:
     """The GPUs that TheRock's per-target wheels are installed for: `gfx1151`, or a family such as `gfx110x-all`."""
     return tuple(
         name[len(start) :] for name in packages for start in _PIP_TARGETS if name.startswith(start + "gfx")

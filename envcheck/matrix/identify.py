@@ -63,7 +63,7 @@ def _components(snapshot: Snapshot, matrix: Matrix) -> dict[str, Component]:
     # With the disk in view, torch's word is taken only for the copy that it ships.
     if build and build.accelerator == "rocm" and (install.layout == "bundled" if install else True):
         stated = components.get("rocm")
-        if build.version and (not stated or stated.origin == build.origin):
+        if build.version and (not stated or stated.origin == build.origin != ""):
             components["rocm"] = Component(build.version, build.origin)
         if build.hip:
             components.setdefault("hip", Component(build.hip.partition("-")[0], build.origin))

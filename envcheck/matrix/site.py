@@ -8,6 +8,7 @@ from typing import Any
 from envcheck.files import read_toml
 from envcheck.matrix import rocm, torch
 from envcheck.matrix.bugs import BUGS
+from envcheck.matrix.debugging import DEBUGGING
 from envcheck.matrix.exits import EXITS
 from envcheck.matrix.gpus import GPUS, NVIDIA_GPUS
 from envcheck.matrix.signatures import SIGNATURES
@@ -18,7 +19,7 @@ from envcheck.model.errors import EnvcheckError, suggestion
 
 FORMAT = 1
 _ALL: tuple[Table[Any], ...] = (
-    *(STACKS, BUGS, SIGNATURES, EXITS, GPUS, NVIDIA_GPUS),
+    *(STACKS, BUGS, SIGNATURES, EXITS, DEBUGGING, GPUS, NVIDIA_GPUS),
     *(torch.TORCH, torch.TORCH_BUILDS, torch.CUDA, rocm.RELEASES),
     *(rocm.GPU_SUPPORT, rocm.SYSTEM_SUPPORT, rocm.DRIVER_SUPPORT, rocm.FRAMEWORK_SUPPORT),
 )

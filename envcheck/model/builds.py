@@ -6,6 +6,7 @@ import re
 
 from envcheck.model.snapshot import Build
 
+ACCELERATOR_OF = {"amd": "rocm", "nvidia": "cuda"}
 TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
 FRAMEWORKS = ("torch", "tensorflow-rocm", "tensorflow", "jax", "vllm")
 HEADLINE_PACKAGES = (

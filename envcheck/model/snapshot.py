@@ -46,6 +46,8 @@ class Build(NamedTuple):
     hip: str | None = None
     gpu_targets: tuple[str, ...] = ()
     origin: str = ""
+    sees_gpu: bool | None = None
+    """Whether the package itself said that a GPU is available, where a pasted report shows it."""
 
 
 class Package(NamedTuple):
