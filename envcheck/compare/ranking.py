@@ -34,6 +34,7 @@ _SYSTEM_LIBRARIES = (
     *("ld-linux", "libc.", "libm.", "libdl.", "librt.", "libpthread.", "libutil.", "libgcc_s."),
     *("libmvec.", "libresolv.", "libz.", "libexpat.", "libpython", "python"),
 )
+_SYSTEM_FOLDERS = ("/usr/lib", "/lib")
 _COMPONENT_OF = {"libamdhip64": "hip", "libhsa-runtime64": "rocr", "libMIOpen": "miopen", "librccl": "rccl"}
 _COMPONENT_OF |= {"librocblas": "rocblas", "libhipblaslt": "hipblaslt", "libcuda": "nvidia-driver"}
 
@@ -52,9 +53,11 @@ class Rank(NamedTuple):
 
     @property
     def importance(self) -> Importance:
-        return "high" if self.order < _MEDIUM else "medium" if self.order < _LOW else "low"
+        return "high" if self.order <= _HIGH else "medium" if self.order < _LOW else "low"
 
 
+# In order: another library under a name; what a finding blames; a change that no version number explains;
+# the heart of the stack; the rest.
 _SUBSTITUTED, _BLAMED, _HIDDEN, _HIGH, _SUSPECT, _MEDIUM, _LOW, _CONSEQUENCE = range(8)
 
 
@@ -92,14 +95,18 @@ class Ranking:
             return Rank(_CONSEQUENCE, f"comes with {cause}")
         essential = name.startswith((*_GPU_LIBRARIES, *_COMMUNICATION))
         if not change.labels:
-            return Rank(_SUSPECT if essential else _LOW)
+            return Rank(_HIGH if essential else _LOW)
         note = "" if "" in change.labels else "same name, another build"
         if essential:
             return Rank(_HIDDEN, note)
         # Under another operating system every library is another build, and that says little.
         if name.startswith(_SYSTEM_LIBRARIES) or ("component", "os") in self._changed:
             return Rank(_MEDIUM, note)
-        return Rank(_HIDDEN, note)
+        # A routine update of the distribution does this too, and should not stop a job.
+        in_place = change.before and change.before.origin == change.item.origin
+        return Rank(
+            _SUSPECT if in_place and change.item.origin.startswith(_SYSTEM_FOLDERS) else _HIDDEN, note
+        )
 
     def _cause(self, change: Change) -> str | None:
         """The package or component whose own change accounts for a library's."""

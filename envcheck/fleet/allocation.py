@@ -6,6 +6,7 @@ import contextlib
 import json
 import math
 import os
+import re
 import select
 import shutil
 import subprocess
@@ -23,6 +24,7 @@ from envcheck.model.errors import EnvcheckError
 _CONTROLLER_TIMEOUT = 60
 # What salloc runs. It lasts as long as its standard input, so the nodes are given back however we end.
 _HOLD = "import json, os, sys; print(json.dumps(dict(os.environ)), flush=True); sys.stdin.read()"
+_GPU_COUNT = re.compile(rb"[=,]gpu(?::[\w.+-]{1,64})?:(\d{1,6})\(")  # GRES=gpu:mi250:8(IDX:0-7)
 _OUT_OF_SERVICE = ("down", "drain", "fail", "future", "inval", "unknown")
 
 
@@ -57,17 +59,8 @@ def out_of_service(nodes: Sequence[str]) -> dict[str, Failure]:
         f"--nodes={fold_for_slurm(nodes)}",
         "--format=%N|%T|%E",
     ]
-    environ = {name: value for name, value in os.environ.items() if not name.startswith("SINFO_")}
-    try:
-        result = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, env=environ, timeout=_CONTROLLER_TIMEOUT
-        )
-    except subprocess.TimeoutExpired:
-        raise EnvcheckError(f"sinfo: no answer within {_CONTROLLER_TIMEOUT} s") from None
-    if result.returncode:
-        raise EnvcheckError(f"Slurm cannot list the nodes: {_complaint(result.stderr)}")
     failures = dict.fromkeys(nodes, Failure("down", "Slurm has no such node in any partition"))
-    for line in result.stdout.splitlines():
+    for line in _ask(command, os.environ).splitlines():
         name, state, reason = [*map(quoted, line.split(b"|", 2)), "", ""][:3]
         if name in failures and (state.endswith("*") or state.startswith(_OUT_OF_SERVICE)):
             state = state.replace("*", " and not responding")
@@ -75,6 +68,21 @@ def out_of_service(nodes: Sequence[str]) -> dict[str, Failure]:
         else:
             failures.pop(name, None)
     return failures
+
+
+def even_share_of_gpus(allocation: Allocation) -> int | None:
+    """The most GPUs that a job has on every node, if it asked for them in all or by the task.
+
+    A step would inherit that request: it would see a different number on each node, or only one task's,
+    and could not run on fewer nodes than the job has.
+    """
+    environ = allocation.environ
+    if "SLURM_GPUS" not in environ and "SLURM_GPUS_PER_TASK" not in environ:
+        return None
+    require("scontrol")
+    details = _ask(["scontrol", "--details", "show", "job", environ["SLURM_JOB_ID"]], environ)
+    nodes = (line for line in details.splitlines() if line.lstrip().startswith(b"Nodes="))
+    return min((sum(map(int, _GPU_COUNT.findall(line))) for line in nodes), default=None)
 
 
 @contextlib.contextmanager
@@ -116,6 +124,19 @@ def reap(processes: Sequence[subprocess.Popen[bytes]], patience: float) -> None:
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+
+
+def _ask(command: Sequence[str], environ: Mapping[str, str]) -> bytes:
+    plain = {name: value for name, value in environ.items() if not name.startswith("SINFO_")}
+    try:
+        result = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, env=plain, timeout=_CONTROLLER_TIMEOUT
+        )
+    except subprocess.TimeoutExpired:
+        raise EnvcheckError(f"{command[0]}: no answer within {_CONTROLLER_TIMEOUT} s") from None
+    if result.returncode:
+        raise EnvcheckError(f"{command[0]} failed: {_complaint(result.stderr)}")
+    return result.stdout
 
 
 def _complaint(output: bytes) -> str:

@@ -15,7 +15,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 
-from envcheck.fleet.allocation import Allocation, reap
+from envcheck.fleet.allocation import Allocation, even_share_of_gpus, reap
 from envcheck.fleet.hostlist import fold_for_slurm
 from envcheck.fleet.progress import Progress
 from envcheck.fleet.remote import Probe
@@ -24,7 +24,7 @@ from envcheck.fleet.transcript import Answer, Failure, Lines, Transcript
 _STALL = 5.0
 _STEP_OPTIONS = (
     *("--job-name=envcheck", "--ntasks-per-node=1", "--label", "--input=all", "--mpi=none"),
-    *("--no-kill", "--kill-on-bad-exit=0", "--wait=0", "--cpu-bind=none"),
+    *("--no-kill", "--kill-on-bad-exit=0", "--wait=0"),
 )
 # How the job lays out its own tasks and their output, which srun would apply to ours.
 _JOB_LAYOUT = (
@@ -76,7 +76,9 @@ class _Run:
     def __init__(
         self, allocation: Allocation, probe: Probe, progress: Progress, options: Sequence[str], fanout: int
     ) -> None:
-        self.probe, self.progress, self.options, self.fanout = probe, progress, options, max(2, fanout)
+        self.probe, self.progress, self.fanout = probe, progress, max(2, fanout)
+        gpus = even_share_of_gpus(allocation)
+        self.options = [*([f"--gpus-per-node={gpus}"] if gpus else []), *options]
         self.program = probe.program()
         self.environ = {
             name: value

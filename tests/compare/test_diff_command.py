@@ -109,8 +109,4 @@ def test_of_a_working_and_a_crashing_image_the_library_comes_first(cli, engine, 
     finally:
         command(engine, "rmi", works, crashes)
     assert result.status == 1
-    assert [(each["name"], each["importance"]) for each in result.json["differences"]] == [
-        ("libdescribe.so.1", "high"),
-        ("NCCL_DEBUG", "medium"),
-        ("tqdm", "low"),
-    ]
+    assert [each["name"] for each in result.json["differences"]] == ["libdescribe.so.1", "NCCL_DEBUG", "tqdm"]

@@ -76,12 +76,19 @@ def test_builds_that_a_version_does_not_show():
     assert found(node(torch=rocm), node(torch=cuda))[0][1:3] == ("2.5.1, for rocm", "2.5.1, for cuda")
 
 
-def test_another_build_under_one_soname_comes_before_everything_declared():
-    before = node(libraries=(library("libc.so.6"), library("libwidget.so.1")))
-    libraries = (library("libc.so.6", "b" * 40), library("libwidget.so.1", "c" * 40))
-    after = node(libraries=libraries, tqdm="4.67.0", amdgpu="dkms 6.3.6", env={"NCCL_DEBUG": "INFO"})
-    assert names(before, after) == ["libwidget.so.1", "amdgpu", "libc.so.6", "NCCL_DEBUG", "tqdm"]
-    assert found(before, after)[0][1:] == ("build aaaaaaaaaaaa", "build cccccccccccc", "high")
+def test_another_build_under_one_soname_comes_before_what_is_declared():
+    def libraries(build):
+        system = (library(name, build * 40) for name in ("libc.so.6", "libssl.so.3"))
+        return (*system, library("libwidget.so.1", build * 40, "/opt/lib"))
+
+    before = node(libraries=libraries("a"))
+    after = node(libraries=libraries("c"), tqdm="4.67.0", amdgpu="dkms 6.3.6", kernel="6.8.0")
+    assert [(each[0], each[3]) for each in found(before, after)] == [
+        *((name, "high") for name in ("libwidget.so.1", "amdgpu")),
+        *((name, "medium") for name in ("libssl.so.3", "kernel", "libc.so.6")),
+        ("tqdm", "low"),
+    ]
+    assert found(before, after)[0][1:3] == ("build aaaaaaaaaaaa", "build cccccccccccc")
 
 
 def test_a_library_put_in_anothers_place_is_compared_with_that_one():
@@ -97,7 +104,7 @@ def test_libraries_without_a_build_id_are_told_apart_by_their_fingerprints():
     one, other = (
         node(libraries=(library("libx.so", None, fingerprint=f"123456789012-{n}"),)) for n in (1, 2)
     )
-    assert found(one, other) == [("libx.so", "build 123456789012-1", "build 123456789012-2", "high")]
+    assert found(one, other) == [("libx.so", "build 123456789012-1", "build 123456789012-2", "medium")]
 
 
 def test_the_same_build_in_another_folder_is_the_same_library():

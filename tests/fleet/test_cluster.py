@@ -109,7 +109,7 @@ def test_a_node_without_the_environment_says_so(cluster):
 @pytest.mark.parametrize(("odd", "status"), [({}, 0), ({"n3": "2.4.1+cpu"}, 1)])
 def test_a_batch_job_stops_before_it_starts_on_a_bad_node(cluster, tmp_path, odd, status):
     script = f"""#!/bin/bash
-#SBATCH --nodes=3 --ntasks-per-node=4 --output={tmp_path}/log
+#SBATCH --nodes=3 --ntasks-per-node=2 --gpus-per-task=1 --output={tmp_path}/log
 {" ".join(ENVCHECK)} fleet --python {install(cluster, **odd)} || exit
 srun touch {tmp_path}/trained
 """
@@ -119,6 +119,18 @@ srun touch {tmp_path}/trained
     assert f"ExitCode={status}:0" in cluster.run("scontrol", "show", "job", job).stdout
     assert (tmp_path / "trained").exists() == (not odd)
     assert ("1 fails: n3" if odd else "none fails") in (tmp_path / "log").read_text()
+
+
+@pytest.mark.parametrize(
+    ("request_", "seen"), [("--gpus=4", "0"), ("--gpus=6", "0,1"), ("--ntasks=6 --gpus-per-task=1", "0,1")]
+)
+def test_each_node_is_probed_with_as_many_of_the_jobs_gpus(cluster, tmp_path, request_, seen):
+    fleet = [*ENVCHECK, "fleet", "--nodes", "n[2-3]", "--save", tmp_path]
+    done = cluster.run("salloc", "--nodes=3", *request_.split(), *fleet)
+    assert "2 nodes, 1 stack" in done.stdout
+    for node in ("n2", "n3"):
+        variables = json.loads((tmp_path / f"{node}.json").read_text())["snapshot"]["env"]
+        assert variables["ROCR_VISIBLE_DEVICES"] == seen
 
 
 def test_nodes_can_be_asked_for_by_number(cluster):
