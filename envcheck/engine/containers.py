@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 
 from envcheck.engine.client import Engine
@@ -52,9 +53,16 @@ def container(
         yield name
     finally:
         with uninterrupted():
-            if engine.name == "podman":  # whose `rm --force` gives a running process ten seconds
-                engine.attempt("kill", name)
-            engine.attempt("rm", "--force", "--volumes", name)
+            _remove(engine, name)
+
+
+def _remove(engine: Engine, name: str) -> None:
+    if engine.name == "podman":  # whose `rm --force` gives a running process ten seconds
+        engine.attempt("kill", name)
+    for _ in range(100):  # one made with --rm may be on its way out already
+        if "already in progress" not in engine.attempt("rm", "--force", "--volumes", name).stderr:
+            return
+        time.sleep(0.1)
 
 
 def run_container(

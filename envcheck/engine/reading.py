@@ -114,7 +114,7 @@ def _started(engine: Engine, *arguments: str, errors: int) -> Iterator[subproces
             for pipe in filter(None, (process.stdin, process.stdout, process.stderr)):
                 pipe.close()
             try:
-                process.wait(5)
+                process.wait(1)
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()

@@ -88,4 +88,6 @@ def build_image(engine, tag, dockerfile, context):
 
 def containers_of(engine, image):
     """The ids of the containers, running or not, made from an image."""
-    return command(engine, "ps", "--all", "--quiet", "--filter", f"ancestor={image}").split()
+    # Podman's `ancestor` filter matches only the name that a container was created with, or the bare id.
+    image_id = engine.inspect(image).id.removeprefix("sha256:")
+    return command(engine, "ps", "--all", "--quiet", "--filter", f"ancestor={image_id}").split()

@@ -1,0 +1,106 @@
+"""Layers, `docker save` archives and OCI layouts, written for tests with `tarfile`."""
+
+import gzip
+import hashlib
+import io
+import json
+import stat
+import tarfile
+from pathlib import Path
+
+import zstandard
+
+COMPRESSORS = {
+    "": lambda data: data,
+    "gzip": lambda data: gzip.compress(data, 1, mtime=0),
+    "zstd": lambda data: zstandard.compress(data, 1),
+}
+FIFO = object()
+
+
+def layer(files, format=tarfile.PAX_FORMAT, mode=0o644):
+    """A tar file of `{name: content}`. `name/` is a folder, `-> x` a link and `=> x` a hard link."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=format) as archive:
+        for name, content in files.items() if isinstance(files, dict) else files:
+            member, data = tarfile.TarInfo(name), b""
+            member.mode = mode
+            if name.endswith("/"):
+                member.type, member.mode = tarfile.DIRTYPE, 0o755
+            elif content is FIFO:
+                member.type = tarfile.FIFOTYPE
+            elif isinstance(content, str) and content.startswith(("-> ", "=> ")):
+                member.type = tarfile.SYMTYPE if content[0] == "-" else tarfile.LNKTYPE
+                member.linkname = content[3:]
+            else:
+                data = content.encode() if isinstance(content, str) else content
+                member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+def digest(data):
+    return "sha256:" + hashlib.sha256(data).hexdigest()
+
+
+def config(layers, architecture="amd64", os="linux", **settings):
+    rootfs = {"type": "layers", "diff_ids": [digest(each) for each in layers]}
+    return json.dumps({"architecture": architecture, "os": os, "config": settings, "rootfs": rootfs}).encode()
+
+
+def saved_files(layers, tags=("example/app:1",), **settings):
+    """The files of a `docker save` archive as Docker wrote it up to version 24."""
+    files = {f"{number}/layer.tar": each for number, each in enumerate(layers)}
+    manifest = [{"Config": "config.json", "RepoTags": list(tags), "Layers": list(files)}]
+    return {**files, "config.json": config(layers, **settings), "manifest.json": json.dumps(manifest)}
+
+
+class Layout:
+    """An OCI layout under construction. `files` is ready for `write_tree` or `layer`."""
+
+    def __init__(self):
+        self.files = {"oci-layout": '{"imageLayoutVersion": "1.0.0"}'}
+        self._listed = []
+
+    def blob(self, data, kind, **more):
+        self.files["blobs/" + digest(data).replace(":", "/")] = data
+        media_type = f"application/vnd.oci.image.{kind}"
+        return {"mediaType": media_type, "digest": digest(data), "size": len(data), **more}
+
+    def image(self, layers, compression="gzip", platform=None, **settings):
+        kind = "layer.v1.tar" + (f"+{compression}" if compression else "")
+        manifest = {
+            "schemaVersion": 2,
+            "config": self.blob(config(layers, **settings), "config.v1+json"),
+            "layers": [self.blob(COMPRESSORS[compression](each), kind) for each in layers],
+        }
+        more = {"platform": platform} if platform else {}
+        return self.blob(json.dumps(manifest).encode(), "manifest.v1+json", **more)
+
+    def index(self, descriptors):
+        return self.blob(json.dumps({"schemaVersion": 2, "manifests": descriptors}).encode(), "index.v1+json")
+
+    def list(self, descriptor, name=None):
+        annotations = {"annotations": {"org.opencontainers.image.ref.name": name}} if name else {}
+        self._listed.append({**descriptor, **annotations})
+        self.files["index.json"] = json.dumps({"schemaVersion": 2, "manifests": self._listed})
+        return self
+
+
+def write_saved(path, layers, **options):
+    Path(path).write_bytes(layer(saved_files(layers, **options)))
+    return str(path)
+
+
+def contents(root, folder="/"):
+    """Everything under a folder of a Root, in the notation of `layer`."""
+    found = {}
+    for name in root.listdir(folder):
+        path = f"{folder.rstrip('/')}/{name}"
+        if (target := root.readlink(path)) is not None:
+            found[path[1:]] = f"-> {target}"
+        elif root.is_dir(path):
+            found.update({f"{path[1:]}/": "", **contents(root, path)})
+        else:
+            found[path[1:]] = FIFO if stat.S_ISFIFO(root.stat(path).mode) else root.read_text(path)
+    return found
