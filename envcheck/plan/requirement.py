@@ -7,14 +7,25 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from packaging.markers import Marker
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import parse_wheel_filename
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from envcheck.model.text import package_key
+from envcheck.model.versions import series
 
 MAX_REQUIREMENT = 4096
+PYTHONS = tuple(f"3.{minor}" for minor in range(8, 15))
+"""What an image's Python may be, where nothing says."""
+_LINUX = {
+    "os_name": "posix",
+    "sys_platform": "linux",
+    "platform_system": "Linux",
+    "platform_machine": "x86_64",
+    "implementation_name": "cpython",
+    "platform_python_implementation": "CPython",
+}
 _ARCHIVES = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _NAMED_URL = re.compile(r"[A-Za-z0-9][\w.-]*\s*(?:\[[^\]]*\]\s*)?@")
 
@@ -37,10 +48,23 @@ class Wanted(NamedTuple):
         exact = (each for each in self.specifier if each.operator in ("==", "==="))
         return next((each.version for each in exact if "*" not in each.version), "")
 
+    def applies(self, python: str | None) -> bool | None:
+        """Whether its marker holds in a Linux image for x86-64; None if that turns on an unknown Python."""
+        if self.marker is None:
+            return True
+        try:
+            answers = {
+                self.marker.evaluate({**_LINUX, "python_version": series(each), "python_full_version": each})
+                for each in ([python] if python and "." in python else PYTHONS)
+            }
+        except (ValueError, KeyError, RecursionError):
+            return None
+        return answers.pop() if len(answers) == 1 else None
+
     def allows(self, version: str) -> bool:
         try:
             return self.specifier.contains(Version(version), prereleases=True)
-        except InvalidVersion:
+        except ValueError:
             return not self.specifier
 
 
@@ -53,7 +77,7 @@ def parse_requirement(text: str, origin: str = "") -> Wanted | None:
         return _at(re.split(r"\s;|;\s", text)[0].strip(), Wanted(text, None, origin=origin))
     try:
         parsed = Requirement(text)
-    except (InvalidRequirement, RecursionError):
+    except (ValueError, RecursionError):
         return None
     wanted = Wanted(text, package_key(parsed.name), parsed.specifier, None, parsed.marker, origin)
     return _at(parsed.url, wanted) if parsed.url else wanted

@@ -1,0 +1,9 @@
+- id: envcheck-gate
+  name: envcheck gate
+  description: Stop a commit that would produce a broken or unpinned GPU image.
+  entry: envcheck gate
+  language: python
+  files: '(?i)(^|/)(([^/]*[._-])?(docker|container)file([._-][^/]*)?|([^/]*[._-])?envcheck\.(toml|lock)|[^/]*(requirements|constraints)[^/]*\.txt|requirements/[^/]*\.txt)$'
+  exclude: '(?i)\.(dockerignore|md|rst|py|sh|go|js|ts|json|ya?ml|j2|jinja2?|in|tmpl|tpl|template|bak|orig)$'
+  # One process reports a shared requirements file once, and is faster than several.
+  require_serial: true

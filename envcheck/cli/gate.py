@@ -1,0 +1,77 @@
+"""`envcheck gate`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+
+from envcheck.cli.reporting import add_gpu_option, add_report_options, deliver, matrix_of, waivers_of
+from envcheck.gate import Gate, Options
+from envcheck.gate.baseline import DEFAULT_BASELINE, Baseline, read_baseline
+from envcheck.model.errors import EnvcheckError
+from envcheck.model.text import printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        metavar="FILE",
+        nargs="+",
+        help="a spec, lock, Dockerfile or requirements file, or a folder of them",
+    )
+    add_gpu_option(parser)
+    build = parser.add_argument_group("Dockerfiles")
+    build.add_argument(
+        "--build-arg", metavar="NAME=VALUE", action="append", default=[], help="a value for an ARG"
+    )
+    build.add_argument("--target", metavar="STAGE", help="the stage that is built (default: the last)")
+    build.add_argument(
+        "--context", metavar="DIR", help="the folder that COPY reads from (default: worked out)"
+    )
+    baseline = parser.add_argument_group("baseline")
+    baseline.add_argument(
+        "--baseline",
+        metavar="FILE",
+        help=f"fail only on findings that it lacks (default: {DEFAULT_BASELINE})",
+    )
+    choice = baseline.add_mutually_exclusive_group()
+    choice.add_argument("--update-baseline", action="store_true", help="accept today's findings into it")
+    choice.add_argument("--no-baseline", action="store_true", help="report the findings that it holds too")
+    add_report_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.context and not os.path.isdir(arguments.context):
+        raise EnvcheckError(f"{arguments.context}: --context must be a folder")
+    options = Options(_build_args(arguments.build_arg), arguments.target, arguments.context, arguments.gpu)
+    baseline = _baseline(arguments)
+    gate = Gate(matrix_of(arguments), waivers_of(arguments), options)
+    gate.add(arguments.files)
+    if baseline and arguments.update_baseline:
+        findings = gate.report().findings
+        baseline = baseline.updated(findings, gate.files)
+        baseline.write()
+        print(f"envcheck: accepted {len(findings)} findings into {printable(baseline.path)}", file=sys.stderr)
+    return deliver(gate.report(baseline), arguments)
+
+
+def _baseline(arguments: argparse.Namespace) -> Baseline | None:
+    path = arguments.baseline or DEFAULT_BASELINE
+    if arguments.update_baseline and not os.path.exists(path):
+        return Baseline(path)
+    return (
+        read_baseline(path)
+        if not arguments.no_baseline and (arguments.baseline or os.path.exists(path))
+        else None
+    )
+
+
+def _build_args(given: list[str]) -> dict[str, str]:
+    """As with `docker build`, a bare name takes its value from the environment, if it has one there."""
+    pairs = (text.partition("=") for text in given)
+    return {
+        name: value if equals else os.environ[name]
+        for name, equals, value in pairs
+        if equals or name in os.environ
+    }

@@ -1,0 +1,57 @@
+"""A scratch repository to run the gate in."""
+
+import pytest
+
+from envcheck.matrix import load_matrix
+from envcheck.matrix.stacks import STACKS
+from support import write_tree
+
+COMMIT = "0123456789abcdef0123456789abcdef01234567"
+SUM = "ab" * 32
+PLAIN = f"debian:12@sha256:{SUM}"
+ROCM_INDEX = "https://download.pytorch.org/whl/rocm6.2"
+TAG = "rocm/pytorch:rocm6.2_ubuntu22.04_py3.10_pytorch_release_2.3.0"
+DIGEST = next(row.digest for row in load_matrix().rows(STACKS) if row.name == TAG)
+ROCM = f"{TAG}@{DIGEST}"
+
+
+class Gated:
+    def __init__(self, outcome):
+        assert outcome.status in (0, 1), outcome.err
+        self.status, self.report = outcome.status, outcome.json
+        self.findings = self.report["findings"]
+        self.unchecked = "\n".join(each["reason"] for each in self.report["unchecked"])
+        self.versions = {name: each["version"] for name, each in self.report["snapshot"]["packages"].items()}
+
+    @property
+    def errors(self):
+        return [each for each in self.findings if each["severity"] == "error"]
+
+    @property
+    def pins(self):
+        """The pinning findings as (id, line), in the order of the file."""
+        found = (each for each in self.findings if each["kind"] == "pinning")
+        return sorted(((each["id"], each["location"]["line"]) for each in found), key=lambda pin: pin[::-1])
+
+    @property
+    def accelerator(self):
+        build = self.report["snapshot"]["packages"].get("torch", {}).get("build")
+        return build and build["accelerator"]
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    (tmp_path / ".git").mkdir()
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def gate(cli, project):
+    """`gate(text, *options, files={...})` writes a Dockerfile and other files, and judges it."""
+
+    def run(text, *options, name="Dockerfile", files=None):
+        write_tree(project, {name: text, **(files or {})})
+        return Gated(cli("gate", name, "--format", "json", *options))
+
+    return run
