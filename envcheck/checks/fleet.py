@@ -13,7 +13,7 @@ NODE_DIFFERS = Rule(
     "node-differs",
     "platform",
     "A node's stack is not that of the largest group, or of the reference. It is an error when the "
-    "difference is in the GPUs, the driver, ROCm, the framework or a library that they depend on, and "
+    "difference is in the GPUs, the driver, ROCm, the framework or a library close to them, and "
     "otherwise a warning.",
 )
 NODE_INCOMPLETE = Rule(

@@ -30,7 +30,7 @@ _HEADLINE = ("rocm", "cuda", "amdgpu", "nvidia-driver", "python", "torch", "tens
 class _Group:
     packed: bytes
     headline: str
-    facts: int
+    stated: tuple[int, int]
     verdicts: dict[str, Verdict] = field(default_factory=dict)
 
     @property
@@ -41,7 +41,7 @@ class _Group:
     def likeliest_right(self) -> tuple[object, ...]:
         """A sort key: the largest first, and of two as large the healthier and the better known."""
         broken = sum(verdict == "incompatible" for verdict in self.verdicts.values())
-        return -len(self.verdicts), broken, -self.facts, min(map(natural, self.verdicts))
+        return -len(self.verdicts), broken, [-each for each in self.stated], min(map(natural, self.verdicts))
 
 
 @dataclass
@@ -63,12 +63,12 @@ class Survey:
 
     def add(self, node: str, result: Report | Failure) -> None:
         if isinstance(result, Failure):
-            self._failures[result].append(node)
+            self._failures[result._replace(reason=without_host(result.reason, node))].append(node)
             return
         stack = stack_of(result.snapshot, scheduled=True)
         if (digest := stack.digest()) not in self._groups:
             packed = zlib.compress(pickle.dumps(stack), 1)
-            self._groups[digest] = _Group(packed, _headline(result.snapshot), len(stack.complete))
+            self._groups[digest] = _Group(packed, _headline(result.snapshot), _stated(stack))
         self._groups[digest].verdicts[node] = result.verdict
         self._note_findings(node, result)
         for each in result.unchecked:
@@ -146,6 +146,10 @@ class Survey:
             if result is None or result.differences == first.differences:
                 result = _against(described, first.nodes.folded, usual, stack)
             yield result, () if stack.pasted else tuple(sorted(usual.complete - stack.complete))
+
+
+def _stated(stack: Stack) -> tuple[int, int]:
+    return len(stack.complete), len(stack.items) if stack.pasted else 0
 
 
 def _described(headline: str, verdicts: dict[str, Verdict]) -> NodeGroup:

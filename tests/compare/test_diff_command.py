@@ -38,6 +38,22 @@ def test_findings_gained_and_lost_come_from_judging_both_afresh(diff):
     assert "Findings gained in B" in diff(good, bad).out
 
 
+def test_two_pasted_reports(cli, tmp_path):
+    pasted = "PyTorch version: 2.5.1+rocm6.2\nOS: Ubuntu 22.04.4 LTS (x86_64)\nHIP runtime version: {}\n"
+    write_tree(tmp_path, {"a.txt": pasted.format("6.2.41133"), "b.txt": pasted.format("6.1.40093")})
+    result = cli("diff", tmp_path / "a.txt", tmp_path / "b.txt", "--format", "json")
+    assert result.status == 1
+    assert ("hip", "6.2.41133") in [(each["name"], each["before"]) for each in result.json["differences"]]
+    assert cli("diff", tmp_path / "a.txt", tmp_path / "a.txt").status == 0
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_report_saved_on_windows_is_not_taken_for_an_image(cli, tmp_path, encoding):
+    clean = save(tmp_path / "a.json", node())
+    (tmp_path / "copy").write_text(clean.read_text(), encoding, newline="\r\n")
+    assert cli("diff", clean, tmp_path / "copy").status == 0
+
+
 def test_a_long_list_of_minor_differences_is_cut_short(diff):
     pair = node(), node(**{f"extra{number}": "1.0" for number in range(30)})
     assert "Also different: 20 packages" in diff(*pair).out

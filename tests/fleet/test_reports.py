@@ -8,6 +8,7 @@ import pytest
 
 from envcheck.fleet.progress import Progress
 from envcheck.fleet.survey import Survey
+from envcheck.fleet.transcript import Failure
 from envcheck.model.report import Finding, Report
 from support.nodes import EVERYTHING, library, node, save
 from support.snapshots import snapshot
@@ -115,6 +116,11 @@ def test_each_finding_is_listed_once_with_its_nodes():
         ("No disk.", "n3", None),
     ]
     assert (len(result.groups), result.bad_nodes.folded) == (1, "n[1,3]")
+
+
+def test_nodes_that_fail_in_one_way_are_listed_together():
+    down = (Failure("down", f"ssh: connect to host n{number} port 22: No route") for number in (1, 2))
+    assert [each.nodes.folded for each in surveyed(*down).failures] == ["n[1-2]"]
 
 
 def test_of_two_groups_as_large_the_healthy_one_is_the_baseline():
