@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import posixpath
-import shlex
 from collections.abc import Iterator
 
 from envcheck.checks import Results
+from envcheck.checks.advice import steps
 from envcheck.checks.library_identity import impostors
-from envcheck.checks.library_words import LOADER_MANUAL, account, reinstall, undo_any
+from envcheck.checks.library_words import LOADER_MANUAL, account, command, reinstall, undo_any
 from envcheck.matrix import Matrix
 from envcheck.model.libraries import ENVIRONMENT, Copy, Library
 from envcheck.model.library_names import file_name, stem
@@ -54,8 +53,8 @@ def check(snapshot: Snapshot, matrix: Matrix) -> Results:
     at_fault |= {library.path for library, _ in impostors(snapshot)}
     sound = [library for library in snapshot.libraries if library.path not in at_fault]
     yield from _shadowed(snapshot, at_fault)
-    yield from _deleted(snapshot, sound)
-    yield from _modified(snapshot, sound)
+    yield from _deleted(snapshot, matrix, sound)
+    yield from _modified(snapshot, matrix, sound)
     yield from _rebuilt_unused(snapshot)
     yield from _changed(snapshot)
 
@@ -77,7 +76,7 @@ def _shadowed(snapshot: Snapshot, at_fault: set[str | None]) -> Iterator[Finding
         yield SHADOWED.finding(
             "warning",
             f"{libraries[0].found_by} puts another {listing((file_name(each.path) for each in copies), 4)} "
-            f"in place of the one bundled with {listing(owners)}",
+            f"in place of the one bundled with {listing(owners)}.",
             fix,
             evidence=(
                 f"{account(one)} displaces {copy.path}"
@@ -87,7 +86,7 @@ def _shadowed(snapshot: Snapshot, at_fault: set[str | None]) -> Iterator[Finding
         )
 
 
-def _deleted(snapshot: Snapshot, libraries: list[Library]) -> Iterator[Finding]:
+def _deleted(snapshot: Snapshot, matrix: Matrix, libraries: list[Library]) -> Iterator[Finding]:
     by_package: dict[str | None, list[tuple[Library, Copy]]] = {}
     for library in libraries:
         # Under WSL only the system's HSA runtime works, so the bundled one is deleted on purpose.
@@ -98,8 +97,8 @@ def _deleted(snapshot: Snapshot, libraries: list[Library]) -> Iterator[Finding]:
         names = listing((file_name(copy.path) for _, copy in pairs), 4)
         yield DELETED.finding(
             "warning",
-            f"{package} has lost its own {names}, and gets another copy that it was not built with",
-            reinstall(snapshot, package),
+            f"{package} has lost its own {names}, and gets another copy that it was not built with.",
+            reinstall(snapshot, matrix, package),
             evidence=(
                 f"{copy.path} is gone; loaded instead: {account(library)}" for library, copy in pairs[:8]
             ),
@@ -107,7 +106,7 @@ def _deleted(snapshot: Snapshot, libraries: list[Library]) -> Iterator[Finding]:
         )
 
 
-def _modified(snapshot: Snapshot, libraries: list[Library]) -> Iterator[Finding]:
+def _modified(snapshot: Snapshot, matrix: Matrix, libraries: list[Library]) -> Iterator[Finding]:
     by_package: dict[str | None, list[str]] = {}
     for library in libraries:
         if library.state == "modified" and not library.rebuilt:
@@ -115,8 +114,8 @@ def _modified(snapshot: Snapshot, libraries: list[Library]) -> Iterator[Finding]
     for package, paths in by_package.items():
         yield MODIFIED.finding(
             "info",
-            f"{package}'s {listing(map(file_name, paths), 4)} changed after it was installed",
-            f"If that was meant, nothing. {reinstall(snapshot, package)}",
+            f"{package}'s {listing(map(file_name, paths), 4)} changed after it was installed.",
+            steps("Nothing, if that was meant. To undo it:", reinstall(snapshot, matrix, package)),
             evidence=(f"{path} is not the size that its wheel's RECORD gives" for path in paths[:8]),
             about=(package or "",),
         )
@@ -128,7 +127,7 @@ def _rebuilt_unused(snapshot: Snapshot) -> Iterator[Finding]:
         if unused and not library.rebuilt and library.state != "modified":
             yield REBUILT_UNUSED.finding(
                 "warning",
-                f"A MIOpen built from source is at {unused[0].path}, but {library.path} is what loads",
+                f"A MIOpen built from source is at {unused[0].path}, but {library.path} is what loads.",
                 _fix_rebuilt(snapshot, library, unused[0]),
                 evidence=(f"loaded: {account(library)}", f"not loaded: {unused[0].path}"),
                 about=("miopen",),
@@ -136,17 +135,17 @@ def _rebuilt_unused(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _fix_rebuilt(snapshot: Snapshot, library: Library, rebuilt: Copy) -> str:
-    overwrite = f"`cp {shlex.quote(rebuilt.path)} {shlex.quote(library.path)}`"
+    overwrite = command("cp", rebuilt.path, library.path)
     if library.package in snapshot.packages:
-        return (
-            f"{library.package} loads its own copy. Replace that with {overwrite}, then use patchelf to give "
-            "the copy the original's RPATH and NEEDED names, or it may bring in a second HIP runtime."
+        return steps(
+            f"{overwrite}  # the package loads its own copy",
+            "Then use patchelf to give it the original's RPATH and NEEDED names, or it may load a second HIP",
         )
     if rebuilt.found_by == "link":
-        return f"Overwrite the packaged file, as `ldconfig` would undo a changed link: {overwrite}."
+        return f"{overwrite}  # ldconfig would undo a changed link"
     if library.found_by == "DT_RPATH":
-        return f"DT_RPATH outranks LD_LIBRARY_PATH, so overwrite the file that it leads to: {overwrite}."
-    return f"Put {posixpath.dirname(rebuilt.path)} first in LD_LIBRARY_PATH, or run {overwrite}."
+        return f"{overwrite}  # DT_RPATH leads there, and outranks LD_LIBRARY_PATH"
+    return f"{overwrite}  # or put the first one's folder at the front of LD_LIBRARY_PATH"
 
 
 def _changed(snapshot: Snapshot) -> Iterator[Finding]:
@@ -157,8 +156,8 @@ def _changed(snapshot: Snapshot) -> Iterator[Finding]:
         yield CHANGED.finding(
             "warning",
             f"The process still uses {listing((file_name(each.path) for each in changed), 4)}, "
-            f"{states} since it was loaded; whatever it loads or starts next may not match",
-            "Restart the process, and do not install or upgrade packages under a running job.",
+            f"{states} since it was loaded; whatever it loads or starts next may not match.",
+            "Restart the process, and do not install or upgrade packages under a running job",
             evidence=(f"{each.path} has been {each.state}" for each in changed[:8]),
             about=[each.path for each in changed],
         )

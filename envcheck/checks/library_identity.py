@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from envcheck.checks import Results
+from envcheck.checks.advice import steps
 from envcheck.checks.library_words import account, reinstall, undo_any
 from envcheck.matrix import Matrix
 from envcheck.model.libraries import Library
@@ -50,13 +51,14 @@ _INTERCHANGEABLE = (
     ("blas", "lapack", "blis", "mkl", "atlas", "armpl", "nvpl", "libsci"),
     ("libgomp", "libomp", "libiomp"),
     ("libmpi",),
+    ("tinfo", "curses"),
     ("libGL", "libEGL", "libOpenCL"),
 )
 
 
 def check(snapshot: Snapshot, matrix: Matrix) -> Results:
     for library, name in impostors(snapshot):
-        yield _wrong_soname(snapshot, library, name)
+        yield _wrong_soname(snapshot, matrix, library, name)
     found: dict[tuple[str, tuple[str, ...]], Finding] = {}
     for libraries in _processes(snapshot.libraries):
         for finding in (*_two_runtimes(libraries), *_two_mpi(libraries), *_two_openmp(libraries)):
@@ -104,7 +106,7 @@ def _is_misnamed(library: Library, name: str) -> bool:
     return not longer.startswith(shorter)
 
 
-def _wrong_soname(snapshot: Snapshot, library: Library, name: str) -> Finding:
+def _wrong_soname(snapshot: Snapshot, matrix: Matrix, library: Library, name: str) -> Finding:
     problems = [each for each in snapshot.load_problems if each.path == library.path and each.lacks]
     lacks = [word for problem in problems for word in problem.lacks]
     needer = file_name(library.needed_by) if library.needed_by else "the program"
@@ -114,12 +116,12 @@ def _wrong_soname(snapshot: Snapshot, library: Library, name: str) -> Finding:
     else:
         message = f"{needer} asks for {name} but gets {library.name}, which is another library"
     if library.state == "modified":
-        fix = reinstall(snapshot, library.package, library.path)
+        fix = reinstall(snapshot, matrix, library.package, library.path)
     else:
-        fix = f"Remove {library.found_at or library.path}, and install the real {name}."
+        fix = f"Remove {library.found_at or library.path}, and install the real {name}"
     return WRONG_SONAME.finding(
         "error" if is_clash or lacks or stem(name) != stem(library.name) else "warning",
-        message,
+        f"{message}.",
         undo_any(library) or fix,
         evidence=(
             f"{library.found_at} leads to {library.path}" if library.found_at else "",
@@ -151,10 +153,10 @@ def _two_runtimes(libraries: list[Library]) -> Iterator[Finding]:
         culprit = second.needed_by or second.path
         yield TWO_RUNTIMES.finding(
             "error",
-            f"Two copies of the {listing(doubled)} runtime are loaded into one process",
+            f"Two copies of the {listing(doubled)} runtime are loaded into one process.",
             undo_any(*files)
             or f"Use a build of {file_name(culprit)} that is linked with {files[0].path}, or install "
-            "everything from one ROCm release.",
+            "everything from one ROCm release",
             evidence=map(account, files),
             about=[library.path for library in files],
         )
@@ -170,9 +172,9 @@ def _two_mpi(libraries: list[Library]) -> Iterator[Finding]:
         first, second = list(found.values())[:2]
         yield TWO_MPI.finding(
             "error",
-            f"{listing(found)} are loaded into one process, so calls meant for one will reach the other",
+            f"{listing(found)} are loaded into one process, so calls meant for one will reach the other.",
             undo_any(first, second)
-            or f"Rebuild {file_name(second.needed_by or 'what needs ' + second.name)} with {_mpi(first)}.",
+            or f"Rebuild {file_name(second.needed_by or 'what needs ' + second.name)} with {_mpi(first)}",
             evidence=(f"{name}: {account(library)}" for name, library in found.items()),
             about=(second.path, first.path),
         )
@@ -186,13 +188,15 @@ def _two_openmp(libraries: list[Library]) -> Iterator[Finding]:
             found.setdefault(vendor, library)
     packages = {library.package or library.path for library in found.values()}
     if len(packages) > 1:
-        users = [file_name(each.needed_by) for each in found.values() if each.needed_by]
+        users = listing(file_name(each.needed_by or each.path) for each in found.values())
+        for_mkl = (
+            "export MKL_THREADING_LAYER=GNU  # if it is MKL that loads Intel's" if "Intel" in found else ""
+        )
         yield TWO_OPENMP.finding(
             "warning",
-            f"The {listing(found)} OpenMP runtimes are loaded into one process",
+            f"The {listing(found)} OpenMP runtimes are loaded into one process.",
             undo_any(*found.values())
-            or f"Install {listing(users) or 'the packages that need them'} from one source, such as all from "
-            "pip or all from conda. If MKL brings in Intel's, set MKL_THREADING_LAYER=GNU.",
+            or steps(f"Install {users} from one source: all pip, or all conda", for_mkl),
             evidence=(f"{vendor}: {account(library)}" for vendor, library in found.items()),
             about=[library.path for library in found.values()],
         )
@@ -222,8 +226,8 @@ def _mixed_rocm(snapshot: Snapshot) -> Iterator[Finding]:
     files = sorted({each.path: each for each in mixed}.values(), key=lambda each: series(each.rocm) == own)
     yield MIXED_ROCM.finding(
         "warning",
-        f"Libraries of ROCm {listing(sorted(releases.values()))} are mixed, which AMD does not test",
-        undo_any(*files) or f"Replace {files[0].path} and its like, so that all come from one ROCm release.",
+        f"Libraries of ROCm {listing(sorted(releases.values()))} are mixed, which AMD does not test.",
+        undo_any(*files) or f"Replace {files[0].path} and its like, so that all come from one ROCm release",
         evidence=(
             *map(account, files[:8]),
             *(f"{path} is ROCm {version}" for path, version in trees.items()),

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import posixpath
-import shlex
 from collections.abc import Iterator
 
 from envcheck.checks import Results
+from envcheck.checks.advice import steps
 from envcheck.checks.library_identity import impostors
-from envcheck.checks.library_words import LOADER_MANUAL, account, reinstall, undo
+from envcheck.checks.library_words import LOADER_MANUAL, account, command, reinstall, undo
 from envcheck.matrix import Matrix
 from envcheck.model.libraries import Library, LoadProblem
 from envcheck.model.library_names import file_name, is_rocm, stem
@@ -57,13 +57,13 @@ def check(snapshot: Snapshot, matrix: Matrix) -> Results:
         return
     libraries = {library.path: library for library in snapshot.libraries}
     misnamed = {library.path for library, _ in impostors(snapshot)}
-    yield from _missing(snapshot)
+    yield from _missing(snapshot, matrix)
     for problem in _by_file(snapshot.load_problems):
         library = libraries.get(problem.path or "")
         if problem.kind == "broken":
-            yield _broken(snapshot, problem)
+            yield _broken(snapshot, matrix, problem)
         elif problem.kind in ("version", "symbol") and problem.path not in misnamed:
-            yield _lacking(snapshot, problem, library)
+            yield _lacking(snapshot, matrix, problem, library)
         elif problem.kind == "preload":
             yield _ignored_preload(problem)
     if stacks := [problem for problem in snapshot.load_problems if problem.kind == "executable-stack"]:
@@ -85,18 +85,19 @@ def _severity(*problems: LoadProblem) -> Severity:
 
 
 def _outcome(*problems: LoadProblem) -> str:
+    """The end of a sentence."""
     stops = min(problems, key=lambda problem: problem.optional).stops
     if not stops:
-        return ""
-    return f", so `{stops}` will fail" if stops.startswith("import ") else f", so {stops} will fail"
+        return "."
+    return f", so `{stops}` will fail." if stops.startswith("import ") else f", so {stops} will fail."
 
 
-def _missing(snapshot: Snapshot) -> Iterator[Finding]:
+def _missing(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     """Libraries that one step would supply are one finding."""
     by_fix: dict[str, list[LoadProblem]] = {}
     for problem in snapshot.load_problems:
         if problem.kind == "missing":
-            by_fix.setdefault(_fix_missing(snapshot, problem), []).append(problem)
+            by_fix.setdefault(_fix_missing(snapshot, matrix, problem), []).append(problem)
     for fix, problems in by_fix.items():
         names = list(dict.fromkeys(file_name(problem.name) for problem in problems))
         first = problems[0]
@@ -121,32 +122,29 @@ def _missing_evidence(problem: LoadProblem) -> str:
     return f"{need}; {problem.detail}" if problem.detail else need
 
 
-def _fix_missing(snapshot: Snapshot, problem: LoadProblem) -> str:
+def _fix_missing(snapshot: Snapshot, matrix: Matrix, problem: LoadProblem) -> str:
     if problem.path and not problem.detail:
-        folder = shlex.quote(posixpath.dirname(problem.path))
-        return (
-            f"Run `export LD_LIBRARY_PATH={folder}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}`, "
-            "or list that folder in /etc/ld.so.conf.d and run `ldconfig`."
-        )
-    if problem.package:
-        return reinstall(snapshot, problem.package, problem.path)
+        export = command("export", f"LD_LIBRARY_PATH={posixpath.dirname(problem.path)}")
+        return f"{export}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}  # or list it in /etc/ld.so.conf.d"
     if problem.detail == "cannot be read" and problem.path:
-        return f"Make it readable: `chmod a+r {shlex.quote(problem.path)}`."
+        return command("chmod", "a+r", problem.path)
+    if problem.package:
+        return reinstall(snapshot, matrix, problem.package, problem.path)
     if is_rocm(problem.name):
         rocm = snapshot.version("rocm")
         if rocm and (problem.detail or "").endswith(" instead"):
-            return f"Install a build made for ROCm {rocm}, or the ROCm release that this build was made for."
-        return "Install ROCm's runtime and libraries, in the release that this build was made for."
-    name = shlex.quote(file_name(problem.name))
-    return f"Install the package that holds it: `apt-file search {name}` or `dnf provides {name}` names it."
+            return f"Install a build made for ROCm {rocm}, or the ROCm release that this build was made for"
+        return "Install ROCm's runtime and libraries, in the release that this build was made for"
+    search = command("apt-file", "search", file_name(problem.name))
+    return f"{search}  # or dnf provides; then install the package that it names"
 
 
-def _broken(snapshot: Snapshot, problem: LoadProblem) -> Finding:
+def _broken(snapshot: Snapshot, matrix: Matrix, problem: LoadProblem) -> Finding:
     path = problem.path or problem.name
     return BROKEN.finding(
         _severity(problem),
         f"{path} {problem.detail or 'is not a usable library'}{_outcome(problem)}",
-        undo(problem.found_by, path) or reinstall(snapshot, problem.package, path),
+        undo(problem.found_by, path) or reinstall(snapshot, matrix, problem.package, path),
         evidence=(
             f"{problem.needed_by} needs {problem.name}"
             if problem.needed_by
@@ -157,7 +155,7 @@ def _broken(snapshot: Snapshot, problem: LoadProblem) -> Finding:
     )
 
 
-def _lacking(snapshot: Snapshot, problem: LoadProblem, library: Library | None) -> Finding:
+def _lacking(snapshot: Snapshot, matrix: Matrix, problem: LoadProblem, library: Library | None) -> Finding:
     path = problem.path or problem.name
     lacks = sorted(problem.lacks, key=lambda name: numbers(name.rpartition("_")[2]), reverse=True)
     what = listing(lacks, 3) or "a symbol version"
@@ -166,7 +164,7 @@ def _lacking(snapshot: Snapshot, problem: LoadProblem, library: Library | None) 
     return (VERSION_MISSING if problem.kind == "version" else SYMBOL_MISSING).finding(
         _severity(problem),
         f"{path} lacks {what}, which {needer} needs{_outcome(problem)}",
-        _fix_lacking(snapshot, problem, library, lacks),
+        _fix_lacking(snapshot, matrix, problem, library, lacks),
         evidence=(
             f"loaded: {account(library)}" if library else "",
             f"{problem.needed_by or needer} needs {listing(lacks) or what} from {problem.name}",
@@ -176,26 +174,28 @@ def _lacking(snapshot: Snapshot, problem: LoadProblem, library: Library | None) 
     )
 
 
-def _fix_lacking(snapshot: Snapshot, problem: LoadProblem, library: Library | None, lacks: list[str]) -> str:
+def _fix_lacking(
+    snapshot: Snapshot, matrix: Matrix, problem: LoadProblem, library: Library | None, lacks: list[str]
+) -> str:
     path = problem.path or problem.name
     if step := undo(problem.found_by, library.found_at or path if library else path):
         return step
     if library and library.state == "modified":
-        return reinstall(snapshot, library.package, path)
+        return reinstall(snapshot, matrix, library.package, path)
     for copy in library.displaced if library else ():
         if copy.state == "deleted":
-            return reinstall(snapshot, copy.package)
+            return reinstall(snapshot, matrix, copy.package)
     needer = file_name(problem.needed_by or "the library that needs it")
     if lacks and lacks[0].startswith("GLIBC_"):
         wanted = lacks[0].partition("_")[2]
-        return f"Use a system or image with glibc {wanted} or later, or a build of {needer} for this one."
+        return f"Use a system or image with glibc {wanted} or later, or a build of {needer} for this one"
     if stem(path) in ("libstdc++", "libgcc_s"):
         if "conda" in path or "/envs/" in path or "forge" in path:
-            return "Update the environment's C++ runtime: `conda install -c conda-forge libstdcxx-ng`."
-        return f"Install a newer {stem(path)}, or a build of {needer} for this system."
+            return "conda install -c conda-forge libstdcxx-ng  # for a newer C++ runtime"
+        return f"Install a newer {stem(path)}, or a build of {needer} for this system"
     if is_rocm(path):
-        return f"Install the ROCm release that {needer} was built for, or a build of it for this release."
-    return f"Install a {problem.name} as new as the one that {needer} was built with."
+        return f"Install the ROCm release that {needer} was built for, or a build of it for this release"
+    return f"Install a {problem.name} as new as the one that {needer} was built with"
 
 
 def _executable_stack(problems: list[LoadProblem]) -> Finding:
@@ -205,8 +205,10 @@ def _executable_stack(problems: list[LoadProblem]) -> Finding:
         _severity(*problems),
         f"{glibc} refuses the executable stack that {listing(map(file_name, paths), 3)} would need"
         + _outcome(*problems),
-        f"Install a newer build, or clear the flag with patchelf 0.18 or later: `patchelf --clear-execstack "
-        f"{shlex.join(paths[:8])}`. For one run, set GLIBC_TUNABLES=glibc.rtld.execstack=2.",
+        steps(
+            command("patchelf", "--clear-execstack", *paths[:8]) + "  # needs patchelf 0.18",
+            "export GLIBC_TUNABLES=glibc.rtld.execstack=2  # or this, until a newer build is installed",
+        ),
         evidence=(f"{path} does not mark its stack as non-executable" for path in paths[:8]),
         about=paths,
     )
@@ -216,8 +218,8 @@ def _ignored_preload(problem: LoadProblem) -> Finding:
     source = problem.needed_by or "LD_PRELOAD"
     return PRELOAD_IGNORED.finding(
         "warning",
-        f"{problem.name} is in {source} but cannot be loaded, so every program starts without it",
-        f"Correct its path. Otherwise: {undo(source, problem.name)}",
+        f"{problem.name} is in {source} but cannot be loaded, so every program starts without it.",
+        steps("Correct its path, or else:", undo(source, problem.name)),
         evidence=(
             f"{problem.path} {problem.detail or 'is not on the search path'}"
             if problem.path

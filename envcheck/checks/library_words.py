@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import posixpath
-import shlex
 
+from envcheck.checks.advice import install_beside_torch, pip_install
+from envcheck.matrix import Matrix
+from envcheck.model.builds import TORCH_FAMILY
 from envcheck.model.libraries import ENVIRONMENT, Library
 from envcheck.model.library_names import file_name
 from envcheck.model.snapshot import Snapshot
+from envcheck.model.text import printable
 
 LOADER_MANUAL = "https://man7.org/linux/man-pages/man8/ld.so.8.html"
 
@@ -38,11 +41,10 @@ def undo(found_by: str | None, path: str) -> str | None:
     """How to stop the environment from putting this file in the process, if that is what does."""
     if found_by not in ENVIRONMENT:
         return None
-    if found_by == "LD_LIBRARY_PATH":
-        return f"Take {posixpath.dirname(path)} out of LD_LIBRARY_PATH, or run with `env -u LD_LIBRARY_PATH`."
-    if found_by == "LD_PRELOAD":
-        return f"Take {file_name(path)} out of LD_PRELOAD, or run with `env -u LD_PRELOAD`."
-    return f"Take {file_name(path)} out of /etc/ld.so.preload."
+    item = printable(posixpath.dirname(path) if found_by == "LD_LIBRARY_PATH" else file_name(path))
+    if found_by == "ld.so.preload":
+        return f"Take {item} out of /etc/ld.so.preload"
+    return f"unset {found_by}  # or take {item} out of it"
 
 
 def undo_any(*libraries: Library) -> str | None:
@@ -50,10 +52,17 @@ def undo_any(*libraries: Library) -> str | None:
     return next(filter(None, (undo(each.found_by, each.found_at or each.path) for each in libraries)), None)
 
 
-def reinstall(snapshot: Snapshot, package: str | None, path: str | None = None) -> str:
+def reinstall(snapshot: Snapshot, matrix: Matrix, package: str | None, path: str | None = None) -> str:
     found = snapshot.packages.get(package or "")
-    if found and (path is None or "-packages/" in path or path.startswith(f"{found.location}/")):
-        requirement = shlex.quote(f"{package}=={found.version}")
-        origin = ", from the index that it came from" if "+" in found.version else ""
-        return f"Reinstall {package}{origin}: `pip install --force-reinstall --no-deps {requirement}`."
-    return f"Reinstall {package or 'the package that the file belongs to'}."
+    if not found or not (path is None or "-packages/" in path or path.startswith(f"{found.location}/")):
+        return f"Reinstall {package or 'the package that the file belongs to'}"
+    if package in TORCH_FAMILY:
+        return install_beside_torch(snapshot, matrix, f"{package}=={found.version}")
+    return pip_install(snapshot, "--force-reinstall", "--no-deps", f"{package}=={found.version}")
+
+
+def command(*words: str) -> str:
+    """A command that is safe to paste, whatever a file is called."""
+    import shlex
+
+    return shlex.join(words)

@@ -86,7 +86,10 @@ def _hip_starts(read: Read, size: int) -> Iterator[int]:
             at, pages = at + _PAGE - at % _PAGE, pages + 1
             continue
         yield at
-        at += max(length, len(head))
+        if length < len(head):  # the first compressed format does not say where it ends
+            at += _PAGE - at % _PAGE
+            continue
+        at += length
         # Bundles are padded to a page as a rule, but older compilers left only a few bytes between them.
         gap = read(at, 32)
         at += len(gap) - len(gap.lstrip(b"\0"))

@@ -38,6 +38,8 @@ class Loaded:
         self.rpath: list[Place] = []
         """Its own DT_RPATH, then those that it inherits."""
         self.runpath: list[Place] = []
+        self.bound_among = 0
+        """How many files the process held when this one's symbols were bound."""
 
     @property
     def own_places(self) -> list[Place]:
@@ -129,6 +131,7 @@ class Process:
                     needer.needs[name] = needed
             position += 1
         for needer in self.loaded[first:]:
+            needer.bound_among = len(self.loaded)
             self.problems += _version_problems(needer)
 
     def _load(self, name: str, needer: Loaded) -> Loaded | None:

@@ -30,10 +30,11 @@ class Reader:
         if offset < 0 or length < 0 or offset + length > self.blob.size:
             raise ElfError("is truncated")
         number, start = divmod(offset, _PAGE)
-        if start + length <= _PAGE:
-            data = self._page(number)[start : start + length]
-        else:
-            data = self.blob.read(offset, length)
+        data = (
+            self._page(number)[start : start + length]
+            if start + length <= _PAGE
+            else self.blob.read(offset, length)
+        )
         if len(data) != length:
             raise ElfError("is truncated")
         return data

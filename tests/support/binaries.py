@@ -62,7 +62,7 @@ def program(
         command.append(f"-Wl,--disable-new-dtags,-rpath,{rpath}")
     if runpath is not None:
         command.append(f"-Wl,--enable-new-dtags,-rpath,{runpath}")
-    done = subprocess.run(list(map(str, command)), input=source + "\n", capture_output=True, text=True)
+    done = subprocess.run(list(map(str, command)), input=source + "\n", capture_output=True, errors="replace")
     assert done.returncode == 0, done.stderr
     return path
 

@@ -19,8 +19,6 @@ from envcheck.model.snapshot import Snapshot, Unchecked
 
 _SAMPLES, _SAMPLE_SIZE = 16, 4096
 _MPI_MARKS = {"ompi_mpi_comm_world": OPEN_MPI, "MPIR_Dup_fn": MPICH}
-# Other installers patch libraries and leave the wheel's RECORD as it was.
-_FAITHFUL_INSTALLERS = ("pip", "uv")
 _OWN_PATHS = ("DT_RPATH", "DT_RUNPATH")
 
 
@@ -64,7 +62,7 @@ class Describer:
                 implementation=self._mpi_implementation(file)
                 if file_name(path).startswith("libmpi")
                 else None,
-                state="modified" if self._is_modified(path, file) else None,
+                state="modified" if self.owners.is_modified(path, file.size) else None,
                 fingerprint=None if build_id else self._fingerprint(file),
             )
         return self._known[file.key]
@@ -132,12 +130,6 @@ class Describer:
         if stem(path) == "libc" or file_name(path).startswith("ld-linux"):
             return self._loader.version
         return suffix(path) if "." in suffix(path) else None
-
-    def _is_modified(self, path: str, file: File) -> bool:
-        shipped = self.owners.shipped(path)
-        if not shipped or shipped.size in (None, file.size):
-            return False
-        return self._snapshot.packages[shipped.package].installer in _FAITHFUL_INSTALLERS
 
     def _mpi_implementation(self, file: File) -> str | None:
         from envcheck.collect.libraries.symbols import defined_in

@@ -70,10 +70,32 @@ class Owners:
     def record(self, key: str) -> dict[str, int | None]:
         """The sizes of a package's shared objects, by their path under its location."""
         if key not in self._records:
-            folder, mark, _ = self._packages[key].origin.partition(".dist-info")
-            data = self._root.read_bytes(f"{folder}{mark}/RECORD") if mark else None
-            self._records[key] = dict(_shared_objects(data or b""))
+            self._records[key] = dict(_shared_objects(self._metadata(key, "RECORD")))
         return self._records[key]
+
+    def is_modified(self, path: str, size: int) -> bool:
+        """Whether a wheel's file has changed size since it was installed."""
+        shipped = self.shipped(path)
+        if not shipped or shipped.size in (None, size):
+            return False
+        # Other installers patch libraries and leave RECORD as it was.
+        return self._metadata(shipped.package, "INSTALLER").strip() in (b"pip", b"uv")
+
+    def _metadata(self, key: str, name: str) -> bytes:
+        location = self._packages[key].location or "/"
+        found = [each for each in self._names(location) if each.endswith(".dist-info")]
+        found = [
+            each
+            for each in found
+            if each[:1].lower() == key[:1] and package_key(each.partition("-")[0]) == key
+        ]
+        # With two versions' folders left side by side, neither list can be trusted.
+        return (self._root.read_bytes(f"{location}/{found[0]}/{name}") if len(found) == 1 else None) or b""
+
+    def _names(self, folder: str) -> list[str]:
+        if folder not in self._folders:
+            self._folders[folder] = self._root.listdir(folder)
+        return self._folders[folder]
 
     def _inside_location(self, path: str) -> tuple[str, str] | None:
         for location, real in self._locations.items():
@@ -109,14 +131,12 @@ class Owners:
         yield from (each for each in self._namesakes(_DPKG, path) if each.endswith(".list"))
 
     def _namesakes(self, folder: str, path: str) -> list[str]:
-        if folder not in self._folders:
-            self._folders[folder] = self._root.listdir(folder)
         name = stem(path)
         plain = name[3:] if name.startswith("lib") else name
         words = [plain.lower().replace("_", "-").partition("-")[0].rstrip("+0123456789.")[:6]]
         words += [_PACKAGE_HINTS[name]] if name in _PACKAGE_HINTS else []
         words += ["amdrocm"] if is_rocm(path) else []
-        return [each for word in words if len(word) > 1 for each in self._folders[folder] if word in each]
+        return [each for word in words if len(word) > 1 for each in self._names(folder) if word in each]
 
     def _list(self, path: str) -> bytes:
         if path not in self._lists:

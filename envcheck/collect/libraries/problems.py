@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import posixpath
 
 from envcheck.collect.libraries.describe import Describer
@@ -13,6 +15,7 @@ from envcheck.model.snapshot import Snapshot, Unchecked
 from envcheck.model.text import listing
 
 CHECK = "libraries"
+_DENIED = os.strerror(errno.EACCES)
 # A container runtime or WSL mounts these in, so no image has them.
 _FROM_THE_HOST = ("libcuda.so", "libnvidia-", "libdxcore.so")
 
@@ -69,10 +72,10 @@ def sort_out(
         if problem.kind == "broken" and not problem.needed_by and not loader.file:
             reason = "the root has no loader, and these are no libraries"
         elif problem.kind == "missing" and root.source != "host":
-            tried = (f"{folder}/{problem.name}" for folder in problem.searched)
+            tried = (path for folder in problem.searched for path in (folder, f"{folder}/{problem.name}"))
             if problem.name.startswith(_FROM_THE_HOST):
                 reason = "the host supplies these when a container starts"
-            elif problem.detail == "cannot be read" or any(path in root.unreadable for path in tried):
+            elif problem.detail == "cannot be read" or _DENIED in map(root.unreadable.get, tried):
                 reason = "these may lie where this user cannot read"
             elif is_fragment and not _is_own(problem, describer):
                 reason = "the root has no C library, so it is not a whole system, and lacks"

@@ -77,7 +77,7 @@ class Releases:
         folder, install = posixpath.dirname(path), self.install_of(path)
         component = install.components.get("miopen") if install else None
         if component and component.variant == "rebuilt":
-            return not rocm_release(path) or self._root.realpath(component.origin) == path
+            return not rocm_release(path) or self._root.realpath(f"{folder}/libMIOpen.so.1") == path
         if rocm_release(path):
             return False
         # AMD's packages put the release in the file's name, and a source build does not.

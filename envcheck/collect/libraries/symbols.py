@@ -31,7 +31,7 @@ def missing_symbols(process: Process, suspect: Loaded, is_foreign: bool) -> Iter
             plain = _imports(root, needer.file, set(UNVERSIONED))
             theirs = (defined_in(root, original, plain) or () for original in originals)
             wanted = plain if is_foreign else set().union(*theirs)
-        if absent := _undefined(process, wanted, first=[suspect, *needer.needs.values()]):
+        if absent := _undefined(process, needer, wanted):
             lacks = tuple(sorted(absent)[:_MOST_LISTED])
             yield LoadProblem(
                 "symbol", names[0], needer.file.path, suspect.file.path, lacks, found_by=suspect.found_by
@@ -48,10 +48,10 @@ def defined_in(root: Root, file: File, names: set[str]) -> set[str] | None:
         return None
 
 
-def _undefined(process: Process, wanted: set[str], first: list[Loaded]) -> set[str]:
+def _undefined(process: Process, needer: Loaded, wanted: set[str]) -> set[str]:
     if not process.main.file.path:
         wanted = {name for name in wanted if not name.startswith(("Py", "_Py"))}
-    for provider in dict.fromkeys((*first, *process.loaded)):
+    for provider in dict.fromkeys((*needer.needs.values(), *process.loaded[: needer.bound_among])):
         if not wanted:
             break
         found = defined_in(process.loader.root, provider.file, wanted)
