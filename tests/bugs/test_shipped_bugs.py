@@ -12,10 +12,12 @@ from envcheck.matrix.bugs import BUGS, known_bugs
 from envcheck.matrix.conditions import evaluate
 from envcheck.matrix.signatures import SIGNATURES
 from envcheck.matrix.site import read_site
+from envcheck.matrix.stacks import STACKS
 from envcheck.model.logs import LogMatch
 from envcheck.model.machine import Gpu, System
 from envcheck.model.report import Finding
 from envcheck.model.snapshot import Build, Install, Package
+from envcheck.model.versions import within
 from support import write_tree
 from support.snapshots import snapshot
 
@@ -61,7 +63,10 @@ CASES = {
     "miopen-gemm-offset-overflow": (dict(rocm="6.1.2", miopen="rebuilt 3.2.0"), dict(miopen="3.1.0")),
     "miopen-rocm644-batchnorm": (dict(hip="6.4.50101", rocm="6.4"), dict(hip="6.4.43484", rocm="6.4.3")),
     "miopen-gfx1151-batchnorm-compile": (dict(gpus="gfx1151", rocm="7.1.1"), dict(rocm="7.11.0")),
-    "miopen-windows-missing-headers": (dict(os=WINDOWS, rocm="7.2.1"), dict(os="ubuntu 24.04")),
+    "miopen-windows-missing-headers": (
+        dict(gpus="gfx1200", os=WINDOWS, rocm="7.2.1"),
+        dict(os="ubuntu 24.04"),
+    ),
     "miopen-radeon-slow-search": (dict(gpus="gfx1201", rocm="6.4.1"), dict(gpus="gfx942")),
     "miopen-mi300-slow-weight-gradients": (dict(gpus="gfx942", rocm="6.3.0"), dict(rocm="6.3.1")),
     "polaris-rocm20-memory-fault": (
@@ -320,6 +325,14 @@ def test_a_variable_that_mitigates_a_bug_is_the_one_that_its_fix_sets(matrix):
 def test_a_healthy_stack_gets_no_warning_and_at_most_one_note(facts, matrix):
     results = list(check(stack(**facts), matrix))
     assert [each.severity for each in results] in ([], ["info"])
+
+
+def test_amds_images_get_no_warning_on_an_mi300x_node(matrix):
+    node = (Gpu("gfx942", integrated=False),) * 8
+    images = [row.snapshot()._replace(gpus=node, complete=EVERYTHING) for row in matrix.rows(STACKS)]
+    recent = [image for image in images if within(image.version("rocm"), ">=6")]
+    assert recent
+    assert {each.severity for image in recent for each in check(image, matrix)} <= {"info"}
 
 
 def test_a_release_newer_than_the_matrix_is_not_accused(matrix):
