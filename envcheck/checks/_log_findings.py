@@ -8,6 +8,7 @@ from typing import NamedTuple
 from envcheck.checks._log_weighing import Scales, Sighting, Standing, Weighed, named_by
 from envcheck.matrix import Matrix
 from envcheck.matrix.blanks import fill
+from envcheck.matrix.bugs import known_bugs
 from envcheck.matrix.debugging import debugging_for
 from envcheck.matrix.signatures import Signature, signatures
 from envcheck.model.report import Finding, Kind, Severity
@@ -17,6 +18,11 @@ MAX_LINES = 3
 """How many lines of the log one finding quotes for its own message."""
 
 _SEVERITY: dict[str, Severity] = {"fatal": "error", "fault": "warning", "note": "info", "harmless": "info"}
+_RAISED: dict[tuple[Severity, Severity], Severity] = {
+    ("info", "warning"): "warning",
+    ("info", "error"): "warning",
+    ("warning", "error"): "error",
+}
 _LEAD_IN = {
     Standing.PROVEN: "Cause:",
     Standing.LIKELY: "Likeliest cause, not confirmed:",
@@ -25,11 +31,12 @@ _LEAD_IN = {
 
 
 class _Entry(NamedTuple):
-    order: tuple[bool, Standing, bool]
-    """Whether it is a further guess at one message; its standing; whether the message is a general one."""
     finding: Finding
+    standing: Standing
+    general: bool
     original: Finding | None = None
     """The other check's finding that it takes the place of."""
+    second_guess: bool = False
 
 
 def with_log(snapshot: Snapshot, matrix: Matrix, findings: Sequence[Finding]) -> list[Finding] | None:
@@ -38,17 +45,27 @@ def with_log(snapshot: Snapshot, matrix: Matrix, findings: Sequence[Finding]) ->
     seen = [known[name] for name in scales.sightings if name in known and known[name].role != "context"]
     if not seen:
         return None
+    bugs = known_bugs(matrix)
+    suspect_bugs = [finding for finding in findings if finding.id in bugs]
     entries = [
         entry
         for signature in seen
         if not _is_consequence(signature, seen)
-        for entry in _Message(signature, snapshot, matrix, scales).entries(findings)
+        for entry in _Message(signature, snapshot, matrix, scales).entries(suspect_bugs)
     ]
+    marked = {entry.original for entry in entries}
+    others = [finding for finding in findings if finding not in marked]
+    # A second guess gives way to any warning that rests on facts.
+    give_way = any(finding.severity == "warning" for finding in others)
     joined: dict[Finding, Finding] = {}
-    for entry in sorted(entries, key=lambda entry: entry.order):
+    guesses = []
+    for entry in sorted(entries, key=lambda entry: (entry.second_guess, entry.standing, entry.general)):
         key = entry.original or entry.finding
-        joined[key] = _merged(joined[key], entry.finding) if key in joined else entry.finding
-    return [*joined.values(), *(finding for finding in findings if finding not in joined)]
+        if entry.second_guess and give_way:
+            guesses.append(entry.finding._replace(in_log=False))
+        else:
+            joined[key] = _merged(joined[key], entry.finding) if key in joined else entry.finding
+    return [*joined.values(), *others, *guesses]
 
 
 def _is_consequence(signature: Signature, seen: Sequence[Signature]) -> bool:
@@ -73,71 +90,67 @@ class _Message:
         self._sightings = scales.sightings[signature.id]
         self._settings = [row.setting for row in debugging_for(signature.debug, snapshot, matrix)]
 
-    def entries(self, findings: Sequence[Finding]) -> Iterator[_Entry]:
-        signature, first = self._signature, self._sightings[0]
-        severity = _SEVERITY[signature.role]
+    def entries(self, bugs: Sequence[Finding]) -> Iterator[_Entry]:
+        signature, severity = self._signature, _SEVERITY[self._signature.role]
         if signature.role == "harmless":
-            yield self._own(signature.kind, severity, first, "Harmless: {}", "Nothing needs doing.")
+            yield self._plain(f"Harmless: {signature.meaning}", "Nothing needs doing.")
             return
-        # A known bug lists its own symptoms, and quotes the line.
+        # A known bug lists its own symptoms and quotes their lines, also when it is only possibly present.
         lines = {sighting.match.line for sighting in self._sightings}
-        quoting = [each for each in findings if each.in_log and not lines.isdisjoint(each.evidence)]
-        same = {
-            finding: sighting
+        quoting = [bug for bug in bugs if not lines.isdisjoint(bug.evidence)]
+        yield from (self._borne_out(bug, severity, None) for bug in quoting)
+        same = [
+            self._borne_out(finding, severity, sighting)
             for sighting in self._sightings
             for finding in self._scales.linked(signature.findings, signature.about, sighting)
-        }
-        yield from (self._borne_out(finding, severity, None) for finding in quoting)
-        yield from (self._borne_out(finding, severity, sighting) for finding, sighting in same.items())
+        ]
         if same:
+            yield from same
             return
+        explained = {bug.kind for bug in quoting if bug.in_log}
         weighed = [each for cause in signature.cause if (each := self._scales.weigh(cause, self._sightings))]
-        kept = _worth_saying(weighed, signature.kind, {finding.kind for finding in quoting})
-        yield from self._causes(kept)
-        if (signature.role == "note" and not kept) or not (kept or quoting):
+        if kept := _worth_saying(weighed, signature.kind, explained):
+            yield from self._causes(kept)
+        elif severity == "info" or not explained:
             ruled_out = any(not (cause.rare or cause.values) for cause in signature.cause)
-            message = "{} The facts rule out its usual causes." if ruled_out else "{}"
-            yield self._own(signature.kind, severity, first, message, signature.fix)
+            ending = " The facts rule out its usual causes." if ruled_out else ""
+            yield self._plain(signature.meaning + ending, signature.fix)
+
+    def _plain(self, message: str, fix: str) -> _Entry:
+        general = self._signature.general
+        finding = self._finding(self._sightings[0], message, fix)
+        return _Entry(finding, Standing.LIKELY if general else Standing.PROVEN, general)
 
     def _causes(self, kept: Sequence[Weighed]) -> Iterator[_Entry]:
         for number, (cause, standing, sighting, linked, evidence) in enumerate(kept):
             if linked:
-                yield from (self._borne_out(finding, cause.severity, sighting) for finding in linked)
+                wanted: Severity = "error" if cause.conclusive else "warning"
+                yield from (self._borne_out(finding, wanted, sighting) for finding in linked)
                 continue
-            # Without another check's word for it, a cause is never more than a warning.
-            severity = "warning" if cause.severity == "error" else cause.severity
-            message = f"{{}} {_LEAD_IN[standing]} {cause.text}."
-            own = self._own(
-                cause.kind or self._signature.kind, severity, sighting, message, cause.fix
-            ).finding
-            further = number > 0 and standing is Standing.SUSPECTED
-            finding = own._replace(
-                evidence=(*own.evidence, *evidence),
-                sources=tuple(dict.fromkeys((*cause.sources, *own.sources))),
-                in_log=not further,
+            message = f"{self._signature.meaning} {_LEAD_IN[standing]} {cause.text}."
+            finding = self._finding(sighting, message, cause.fix)
+            finding = finding._replace(
+                kind=cause.kind or finding.kind,
+                severity="warning",  # without another check's word for it, a cause is never an error
+                evidence=(*finding.evidence, *evidence),
+                sources=tuple(dict.fromkeys((*cause.sources, *finding.sources))),
             )
-            yield _Entry((further, standing, self._signature.general), finding)
+            second_guess = number > 0 and standing is Standing.SUSPECTED
+            yield _Entry(finding, standing, self._signature.general, second_guess=second_guess)
 
-    def _own(self, kind: Kind, severity: Severity, sighting: Sighting, message: str, fix: str) -> _Entry:
-        """A finding under the signature's id. `{}` in the message stands for the signature's meaning."""
+    def _finding(self, sighting: Sighting, message: str, fix: str) -> Finding:
         signature, values = self._signature, self._values(sighting)
-        others = (each for each in self._sightings if each is not sighting)
-        steps = [fill(fix, values)] if fix else []
-        if self._settings:
-            steps.append(f"To learn more, run again with {' '.join(self._settings)}")
-        finding = Finding(
+        debugging = self._settings and f"To learn more, run again with {' '.join(self._settings)}"
+        return Finding(
             signature.id,
-            kind,
-            severity,
-            fill(message.replace("{}", signature.meaning, 1), values),
-            "\n".join(steps),
-            evidence=tuple(dict.fromkeys(map(_quoted, (sighting, *others))))[:MAX_LINES],
+            signature.kind,
+            _SEVERITY[signature.role],
+            fill(message, values),
+            "\n".join(step for step in (fill(fix, values), debugging) if step),
+            evidence=tuple(dict.fromkeys(map(_quoted, (sighting, *self._sightings))))[:MAX_LINES],
             sources=tuple(signature.sources),
             about=tuple(name for key in ("package", "library") if (name := values.get(key))),
             in_log=True,
-        )
-        return _Entry(
-            (False, Standing.LIKELY if signature.general else Standing.PROVEN, signature.general), finding
         )
 
     def _values(self, sighting: Sighting) -> Mapping[str, str]:
@@ -149,30 +162,24 @@ class _Message:
         return {**sighting.values, **values}
 
     def _borne_out(self, finding: Finding, wanted: Severity, sighting: Sighting | None) -> _Entry:
-        """Another check's finding, raised by one step at most."""
-        raised: dict[tuple[Severity, Severity], Severity] = {
-            ("info", "warning"): "warning",
-            ("info", "error"): "warning",
-            ("warning", "error"): "error",
-        }
+        """Another check's finding, raised by one step at most. It quotes the line already if none is given."""
         marked = finding._replace(
-            severity=raised.get((finding.severity, wanted), finding.severity),
+            severity=_RAISED.get((finding.severity, wanted), finding.severity),
             evidence=(*finding.evidence, _quoted(sighting)) if sighting else finding.evidence,
             in_log=True,
         )
-        standing = Standing.LIKELY if finding.severity == "info" else Standing.PROVEN
-        return _Entry((False, standing, self._signature.general), marked, finding)
+        sure = finding.severity != "info" if sighting else finding.in_log
+        return _Entry(marked, Standing.PROVEN if sure else Standing.LIKELY, self._signature.general, finding)
 
 
 def _worth_saying(weighed: Sequence[Weighed], kind: Kind, explained: set[Kind]) -> list[Weighed]:
-    """The best cause of each kind, and no guesses once the matter is settled."""
-    settled = any(_settles(each) for each in weighed)
+    """The best cause of each kind that no known bug explains, and no guesses once the matter is settled."""
+    weakest = Standing.LIKELY if explained else Standing.SUSPECTED
+    if any(map(_settles, weighed)):
+        weakest = Standing.PROVEN
     kinds, kept = set(explained), []
     for each in sorted(weighed, key=lambda each: each.standing):
-        guess = (settled and each.standing > Standing.PROVEN) or (
-            explained and each.standing is Standing.SUSPECTED
-        )
-        if each.linked or not (guess or (each.cause.kind or kind) in kinds):
+        if each.linked or (each.standing <= weakest and (each.cause.kind or kind) not in kinds):
             kept.append(each)
             kinds.add(each.cause.kind or kind)
     return kept
@@ -181,7 +188,7 @@ def _worth_saying(weighed: Sequence[Weighed], kind: Kind, explained: set[Kind]) 
 def _settles(weighed: Weighed) -> bool:
     if not weighed.linked:
         return weighed.standing is Standing.PROVEN
-    enough = ("error", "warning") if weighed.cause.severity == "error" else ("error",)
+    enough = ("error", "warning") if weighed.cause.conclusive else ("error",)
     return any(finding.severity in enough for finding in weighed.linked)
 
 

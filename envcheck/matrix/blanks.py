@@ -13,6 +13,7 @@ from envcheck.model.text import listing
 from envcheck.model.versions import series
 
 _BLANK = re.compile(r"\{([a-z_]+)(?:\|([^{}]*))?\}")
+_NOTHING = "\0"  # a blank left empty takes the space before it along
 _VERSIONS = ("rocm", "kernel", "glibc", "python", "torch", "torchvision", "torchaudio", "numpy", "vllm")
 _FROM_FACTS = (*_VERSIONS, "target", "index", "release")
 _FROM_VALUES = {
@@ -24,7 +25,8 @@ _FROM_VALUES = {
 
 
 def fill(text: str, values: Mapping[str, str]) -> str:
-    return _BLANK.sub(lambda blank: values.get(blank[1]) or blank[2] or "", text)
+    filled = _BLANK.sub(lambda blank: values.get(blank[1]) or blank[2] or _NOTHING, text)
+    return filled.replace(f" {_NOTHING}", "").replace(_NOTHING, "")
 
 
 def faults(text: str, captured: Collection[str]) -> Iterator[str]:

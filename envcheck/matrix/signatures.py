@@ -11,7 +11,7 @@ from envcheck.matrix.comparisons import misfit
 from envcheck.matrix.debugging import Topic
 from envcheck.matrix.patterns import Pattern
 from envcheck.matrix.table import Matrix, Table
-from envcheck.model.report import Kind, Severity
+from envcheck.model.report import Kind
 
 Subject = Literal["packages", "env", "gpus", "devices", "rocm", "libraries"]
 
@@ -41,8 +41,8 @@ class Cause(NamedTuple):
     """Not mentioned unless it is supported."""
     unproven: bool = False
     """Still called a suspicion when it is supported."""
-    severity: Severity = "warning"
-    """`error` makes errors of the warnings among its `findings`."""
+    conclusive: bool = False
+    """Whether the message makes errors of the warnings among its `findings`."""
     sources: Sequence[str] = ()
 
 

@@ -49,7 +49,7 @@ def test_one_message_has_another_cause_on_another_machine(diagnose):
 
 def test_with_no_facts_each_kind_of_cause_is_only_suspected(diagnose):
     findings = diagnose(NO_GPU)
-    assert [each.kind for each in findings] == ["device-access", "driver", "env-var", "gpu-target"]
+    assert [each.kind for each in findings] == ["device-access", "env-var", "gpu-target", "driver"]
     assert all(each.severity == "warning" and "Suspected" in each.message for each in findings)
 
 
@@ -97,7 +97,7 @@ def test_an_unrelated_finding_is_not_blamed(matrix):
     log = scan_text("RuntimeError: operator torchvision::nms does not exist", matrix)
     tqdm = Finding("broken-requirement", "package-pair", "warning", "torchvision 0.2.2 requires tqdm==4.19.9")
     joined = join_log(snapshot(log=log), matrix, [tqdm])
-    assert joined[0].id == "torchvision-operators-missing" and joined[-1] == tqdm
+    assert joined[0].id == "torchvision-operators-missing" and joined[1] == tqdm  # and before a second guess
 
 
 def test_a_finding_rises_one_step_and_takes_its_deeper_cause_along(matrix):
