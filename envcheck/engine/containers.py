@@ -6,9 +6,10 @@ import contextlib
 import os
 import signal
 import subprocess
+import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from envcheck.engine.client import Engine
 from envcheck.engine.failures import failure
@@ -21,21 +22,30 @@ _ENGINE_SPEAKING = ("error response from daemon", "error: unable to start contai
 @contextlib.contextmanager
 def uninterrupted() -> Iterator[None]:
     """Hold back Ctrl-C and SIGTERM until the block ends."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
     held: list[int] = []
-    before = {
-        each: signal.signal(each, lambda number, _: held.append(number))
-        for each in (signal.SIGINT, signal.SIGTERM)
-    }
+    try:
+        with _handling((signal.SIGINT, signal.SIGTERM), held.append):
+            yield
+    finally:
+        if held:
+            signal.raise_signal(held[0])
+
+
+@contextlib.contextmanager
+def _handling(signals: Iterable[int], handle: Callable[[int], object]) -> Iterator[None]:
+    is_main = threading.current_thread() is threading.main_thread()  # no other thread is sent signals
+    before = {each: signal.signal(each, lambda number, _: handle(number)) for each in signals if is_main}
     try:
         yield
     finally:
         for each, handler in before.items():
             signal.signal(each, handler)
-        if held:
-            signal.raise_signal(held[0])
+
+
+def _exiting_in_order() -> contextlib.AbstractContextManager[None]:
+    """Let clean-ups run when a scheduler or a closed terminal ends us."""
+    fatal = [each for each in (signal.SIGTERM, signal.SIGHUP) if signal.getsignal(each) is signal.SIG_DFL]
+    return _handling(fatal, lambda number: sys.exit(128 + number))
 
 
 @contextlib.contextmanager
@@ -46,14 +56,15 @@ def container(
     name = f"envcheck-{os.urandom(6).hex()}"
     create = ["create", "--name", name, "--label", LABEL, "--pull", "never", "--no-healthcheck"]
     create += ["--log-driver", "none", *options, "--entrypoint", command[0], "--", image, *command[1:]]
-    try:
-        # Killing the client would not stop the daemon, which could then create it after our clean-up.
-        with uninterrupted():
-            engine.call(*create, doing=f"create a container of {image}", timeout=CREATE_SECONDS)
-        yield name
-    finally:
-        with uninterrupted():
-            _remove(engine, name)
+    with _exiting_in_order():
+        try:
+            # Killing the client would not stop the daemon, which could create it after our clean-up.
+            with uninterrupted():
+                engine.call(*create, doing=f"create a container of {image}", timeout=CREATE_SECONDS)
+            yield name
+        finally:
+            with uninterrupted():
+                _remove(engine, name)
 
 
 def _remove(engine: Engine, name: str) -> None:

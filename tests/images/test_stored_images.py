@@ -159,7 +159,9 @@ def eventually(condition):
         time.sleep(0.1)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "killed"])
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda each: each.name
+)
 def test_no_container_outlives_a_probe_that_is_stopped(stored, number):
     holder, name = stored
     with start_reader(name, holder.program) as reader:
