@@ -25,6 +25,7 @@ def check(snapshot: Snapshot, matrix: Matrix) -> Results:
     status = crash.status if crash.first.status is None else crash.first.status
     ending = describe_exit(status, matrix)
     place = f"the signal came in {crash.fault_in}" if crash.fault_in else ""
+    kept = f"its standard error went to {crash.first.stderr}" if crash.first.stderr else ""
     explained = (
         f"`envcheck explain {ending.signal or ending.status}` lists the usual causes." if ending else ""
     )
@@ -32,7 +33,7 @@ def check(snapshot: Snapshot, matrix: Matrix) -> Results:
         "warning" if ending and ending.signal else "info",
         _message(crash, matrix),
         "\n".join(filter(None, (ending and ending.look, explained))) or "Read the command's output.",
-        evidence=(place, *crash.last_output),
+        evidence=(place, kept, *crash.last_output),
         sources=ending.sources if ending else (),
     )
 

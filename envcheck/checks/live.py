@@ -72,10 +72,12 @@ def _explains(cause: Finding, symptom: Finding) -> bool:
         return False
     if symptom.id == NO_GPU.id:
         return cause.kind in _NO_GPU_CAUSES
-    # A cause that the output bears out quotes the line, and so does the step whose output it was.
-    said = [" ".join(line.split()) for line in (symptom.message, *symptom.evidence)]
-    quoted = [line.rpartition("og: ")[2] for line in cause.evidence] if cause.in_log else []
-    return any(len(line) > 20 and line in each for line in quoted for each in said)
+    statement = f"`import {symptom.about[0]}`"
+    if symptom.message.startswith(statement) and statement in cause.message:  # it was foreseen
+        return True
+    # A cause that the output bears out quotes a line of it, and so does the step whose output it was.
+    said = " ".join(" ".join((symptom.message, *symptom.evidence)).split())
+    return cause.in_log and any(len(line) > 20 and line.rstrip(".") in said for line in cause.evidence)
 
 
 def _failure(snapshot: Snapshot, steps: list[LiveStep], matrix: Matrix) -> Finding:

@@ -22,10 +22,11 @@ from envcheck.roots.local import HostRoot
 from envcheck.runtime.account import after_the_crash, before_the_run
 from envcheck.runtime.autopsy import examine, was_stopped
 from envcheck.runtime.launches import interpreter_for
-from envcheck.runtime.output import STDERR, write_all
+from envcheck.runtime.output import STDERR, Capture, write_all
 from envcheck.runtime.saved import save_crash_report
 from envcheck.runtime.signals import end_like
 from envcheck.runtime.supervise import CannotStartError, Outcome, callers_environ, supervise
+from envcheck.runtime.trace import LoaderTrace
 
 REFUSED, CANNOT_EXECUTE, NOT_FOUND = 125, 126, 127
 # These hand our variables to processes on other nodes, or later, where nobody would collect the record.
@@ -69,17 +70,24 @@ class _Run:
             why = "the probe found an error" if report.with_severity("error") else strictly
             _say([f"envcheck: not started: {why}. Use --force, or --ignore ID for one finding."])
             return REFUSED
-        trace = not self.arguments.no_trace and os.path.basename(self.command[0]) not in _SCHEDULERS
+        tracer, output = (
+            LoaderTrace(self.environ, self._why_not_trace()),
+            Capture(not self.arguments.no_capture),
+        )
         try:
-            outcome = supervise(
-                self.command, self.environ, trace=trace, capture=not self.arguments.no_capture
-            )
+            outcome = supervise(self.command, self.environ, tracer, output)
         except CannotStartError as error:
             _say([printable(scrub(f"envcheck: {self.command[0]}: {error}"))])
             return NOT_FOUND if isinstance(error.__cause__, FileNotFoundError) else CANNOT_EXECUTE
         if outcome.status and not was_stopped(outcome):
             self._explain(outcome, report)
         return end_like(outcome.status)
+
+    def _why_not_trace(self) -> str | None:
+        program = os.path.basename(self.command[0])
+        if program in _SCHEDULERS:
+            return f"{program} starts it elsewhere; put `envcheck run --` inside, before the program itself"
+        return "--no-trace was given" if self.arguments.no_trace else None
 
     def _explain(self, outcome: Outcome, before: Report) -> None:
         """Whatever goes wrong here, the exit status stays the command's."""

@@ -52,6 +52,8 @@ class Death(NamedTuple):
     pid: int | None = None
     rank: int | None = None
     command: str = ""
+    stderr: str | None = None
+    """The file that its standard error went to, if not where the command's did."""
     seen_by: str = ""
     """`kernel`, `launcher` (from its output), `core`, or `libraries` for a process that was not seen to
     die, and is suspected because of what it had loaded."""

@@ -26,38 +26,45 @@ def before_the_run(report: Report, style: Style) -> list[str]:
 
 def after_the_crash(report: Report, earlier: Report, style: Style) -> list[str]:
     """Who died and how, then why, then with which libraries. What cannot have caused it is only named."""
-    deaths = [each for each in report.findings if each.id == PROCESS_DIED.id]
-    causes = sorted(
-        (each for each in report.findings if _may_be_cause(each)), key=lambda each: not _is_shown(each)
-    )
-    others = [each for each in report.findings if each not in (*deaths, *causes) and each.severity != "info"]
-    lines = [line for each in deaths for line in style.wrap(each.message, "envcheck: ", "  ")]
-    if causes:
-        heading = "Likely cause" if _is_shown(causes[0]) else "Nothing shows the cause. These could be it"
-        lines += ["", style.paint(f"{heading}:", "bold"), *_in_full(causes, style)]
-    if not any(map(_is_shown, causes)):
-        advice = ["" if causes else "No known cause was found.", *(each.fix for each in deaths)]
-        lines += style.wrap(" ".join(" ".join(advice).split()), "  ", "  ")
-    new = [each for each in others if each not in earlier.findings]
-    if new:
-        lines += ["", style.paint("Also found:", "bold"), *_in_full(new, style)]
-    if any(each.severity == "warning" for each in deaths) or causes or style.verbose:
-        lines += _libraries(report, causes, style)
-    if old := [each.id for each in others if each not in new]:
+    death = next((each for each in report.findings if each.id == PROCESS_DIED.id), None)
+    findings = [each for each in report.findings if each is not death and each.severity != "info"]
+    shown = [each for each in findings if _is_shown(each)]
+    possible = [each for each in findings if each not in shown and _may_be_cause(each, shown)]
+    others = [each for each in findings if each not in (*shown, *possible)]
+    lines = [*style.wrap(death.message, "envcheck: ", "  "), ""] if death else []
+    lines += _section("Likely cause", shown, style)
+    if death and not shown:
+        lines += [*_without_a_cause(death, report, style), ""]
+    lines += _section("Less likely" if shown else "Possible causes", possible, style)
+    lines += _section("Also found", [each for each in others if each not in earlier.findings], style)
+    if (death and death.severity == "warning") or shown or style.verbose:
+        lines += _libraries(report, [*shown, *possible], style)
+    if old := [each.id for each in others if each in earlier.findings]:
         lines += style.wrap(f"Reported before the run, with no sign of being the cause: {listing(old)}.")
     return lines
+
+
+def _without_a_cause(death: Finding, report: Report, style: Style) -> list[str]:
+    lines = ["No known cause shows in its output or its libraries."]
+    crash = report.snapshot.crash
+    if crash and crash.first.stderr:  # the user has not seen these lines
+        lines += [style.paint(f"  - {line}", "dim") for line in death.evidence]
+    return [*lines, *style.wrap(f"Where to look: {' '.join(death.fix.split())}", "", "  ")]
+
+
+def _section(heading: str, findings: Sequence[Finding], style: Style) -> list[str]:
+    return [style.paint(f"{heading}:", "bold"), *_in_full(findings, style)] if findings else []
 
 
 def _is_shown(finding: Finding) -> bool:
     return finding.in_log or (finding.kind, finding.severity) == ("library", "error")
 
 
-def _may_be_cause(finding: Finding) -> bool:
+def _may_be_cause(finding: Finding, shown: Sequence[Finding]) -> bool:
     """An unmet Python requirement is never offered as the reason for a crash, unless the output shows it."""
-    if finding.severity == "info" or finding.id == PROCESS_DIED.id:
-        return False
+    another_guess = any(each.id == finding.id for each in shown)
     risky = finding.severity == "error" or finding.kind in ("library", "known-bug")
-    return finding.in_log or (risky and finding.kind != "package-pair")
+    return another_guess or (risky and finding.kind != "package-pair")
 
 
 def _in_full(findings: Iterable[Finding], style: Style) -> list[str]:

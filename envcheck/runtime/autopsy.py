@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import posixpath
 import signal
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from envcheck.checks import all_checks
 from envcheck.collect.libraries import observe
@@ -13,70 +15,100 @@ from envcheck.model.report import Finding
 from envcheck.model.runtime import Crash, Death
 from envcheck.model.snapshot import Snapshot, Unchecked
 from envcheck.roots.local import HostRoot
-from envcheck.runtime.family import FATAL_SIGNALS, Member
+from envcheck.runtime.family import FATAL_SIGNALS, RECENT, Member
 from envcheck.runtime.launchers import reported_death
-from envcheck.runtime.launches import command_text, interpreter_of, loaded_files, snapshot_of
-from envcheck.runtime.output import last_lines
+from envcheck.runtime.launches import command_text, loaded_files, snapshot_of
+from envcheck.runtime.output import FileTap, last_lines
 from envcheck.runtime.procfs import Launch
 from envcheck.runtime.supervise import Outcome
 from envcheck.runtime.trace import Loaded, untraced
 
 MAX_SUSPECTS = 24
-LAST_LINES = 5
+LAST_LINES = 3
+_REQUESTS_TO_STOP = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_WRAPPERS = ("sh", "bash", "dash", "zsh", "ksh", "make", "timeout", "time", "uv", "pixi")
+
+
+class _Victim(NamedTuple):
+    death: Death
+    launch: Launch | None
+    """None if it was never seen alive."""
+    loaded: Loaded | None
+    stderr: FileTap | None
 
 
 def was_stopped(outcome: Outcome) -> bool:
     """Whether the command ended because it was told to, or its reader left, with no crash before that."""
-    number = _signal_in(outcome.status)
-    told = number == signal.SIGPIPE or (number or 0) in outcome.received
-    return told and outcome.family.first_to_die(outcome.ended) is None
+    number = -outcome.status if outcome.status < 0 else outcome.status - 128
+    told = [time for each, time in outcome.received.items() if each == number or each in _REQUESTS_TO_STOP]
+    # A launcher answers Ctrl-C by ending its ranks, and then with a traceback and a status of its own.
+    since = min((time for time in told if outcome.ended - time < 2 * RECENT), default=None)
+    loss = outcome.family.first_to_die(outcome.ended)
+    if since is None:
+        return number == signal.SIGPIPE and loss is None
+    return number not in FATAL_SIGNALS and (loss is None or loss.time > since - 1)
 
 
 def examine(outcome: Outcome, before: Snapshot, environ: Mapping[str, str], matrix: Matrix) -> Snapshot:
     """`before` is the probe of the command, which stands wherever nothing better was seen."""
     texts = [stream.decode("utf-8", "replace") for stream in outcome.streams]
-    death, member = _first_death(outcome, "\n".join(texts))
-    loaded = (member.loaded if member else None) or outcome.trace.of(death.pid)
-    if member is outcome.family.leader and outcome.status > 0 and _signal_in(outcome.status) in FATAL_SIGNALS:
-        # A shell passes on the status of a child, which was gone before we looked.
-        for pid, suspect in _suspects(outcome):
-            if _has_wrong_library(suspect, environ, matrix):
-                death, member, loaded = Death(pid=pid, seen_by="libraries"), None, suspect
-                break
-    snapshot = _snapshot(before, member, loaded, environ) if loaded else _unobserved(before, outcome)
-    if not death.command and loaded and loaded.program:
-        death = death._replace(command=command_text([loaded.program]))
+    victim = _first_to_die(outcome, "\n".join(texts))
+    if victim.death.pid == outcome.family.leader.pid and outcome.status - 128 in FATAL_SIGNALS:
+        victim = _unseen_victim(outcome, environ, matrix) or victim
+    snapshot = _snapshot(victim, before, environ) if victim.loaded else _unobserved(before, outcome)
+    if victim.stderr:
+        texts.append(victim.stderr.read().decode("utf-8", "replace"))
     seconds = round(outcome.ended - outcome.started, 3)
     said = tuple(last_lines(texts[-1], LAST_LINES)) if texts else ()
     return snapshot._replace(
-        crash=Crash(outcome.status, command_text(outcome.command), seconds, death, last_output=said),
+        crash=Crash(outcome.status, command_text(outcome.command), seconds, victim.death, last_output=said),
         log=tuple(match for text in texts for match in scan_text(text, matrix)) if texts else None,
     )
 
 
-def _first_death(outcome: Outcome, output: str) -> tuple[Death, Member | None]:
+def _first_to_die(outcome: Outcome, output: str) -> _Victim:
     family = outcome.family
     seen, said = family.first_to_die(outcome.ended), reported_death(output)
-    named = family.find(said.pid, said.rank) if said else None
     # One rank's death makes the others raise errors, so a signal that only the launcher saw came first.
     missed = said is not None and seen is not None and (said.status or 0) < 0 < (seen.status or 0)
     if seen and not missed:
-        return _described(Death(seen.status, seen_by="kernel"), seen.member), seen.member
-    if said and not (outcome.status < 0 and -outcome.status in FATAL_SIGNALS):
-        return (_described(said, named) if named else said), named
-    death = _described(Death(outcome.status, seen_by="kernel"), family.leader)
-    return death._replace(command=command_text(outcome.command)), family.leader
+        return _victim(outcome, Death(seen.status, seen_by="kernel"), seen.member)
+    if said and -outcome.status not in FATAL_SIGNALS:
+        return _victim(outcome, said, family.find(said.pid, said.rank))
+    itself = _victim(outcome, Death(outcome.status, seen_by="kernel"), family.leader)
+    if _is_wrapper(itself):  # it passes on the status of the last thing that it ran
+        for loss in reversed(family.failures):
+            if loss.status == outcome.status and outcome.ended - loss.time < RECENT:
+                child = _victim(outcome, Death(loss.status, seen_by="kernel"), loss.member)
+                if not _is_wrapper(child):
+                    return child
+    return itself._replace(death=itself.death._replace(command=command_text(outcome.command)))
 
 
-def _described(death: Death, member: Member) -> Death:
-    command = command_text(member.launch.arguments) if member.launch else ""
-    return death._replace(
-        pid=member.pid, rank=death.rank if member.rank is None else member.rank, command=command
-    )
+def _victim(outcome: Outcome, death: Death, member: Member | None) -> _Victim:
+    pid = member.pid if member else death.pid
+    loaded = outcome.trace.of(pid) or (member.loaded if member else None)
+    launch = member.launch if member else None
+    if member and launch and loaded and loaded.program and loaded.program != member.first_name:
+        # It called exec after our last look. The variables are those that it had just before.
+        launch = launch._replace(arguments=(loaded.program,), program="")
+    arguments = launch.arguments if launch else (loaded.program,) if loaded and loaded.program else ()
+    rank = member.rank if member and member.rank is not None else death.rank
+    stderr = member.stderr if member else None
+    death = death._replace(pid=pid, rank=rank, command=command_text(arguments), stderr=stderr.path if stderr else None)
+    return _Victim(death, launch, loaded, stderr)
 
 
-def _signal_in(status: int) -> int | None:
-    return -status if status < 0 else status - 128 if status > 128 else None
+def _is_wrapper(victim: _Victim) -> bool:
+    return posixpath.basename((victim.loaded and victim.loaded.program) or "") in _WRAPPERS
+
+
+def _unseen_victim(outcome: Outcome, environ: Mapping[str, str], matrix: Matrix) -> _Victim | None:
+    """The status is that of a child which was gone before we looked. Its libraries may give it away."""
+    for pid, loaded in _suspects(outcome):
+        if _has_wrong_library(loaded, environ, matrix):
+            return _victim(outcome, Death(pid=pid, seen_by="libraries"), None)
+    return None
 
 
 def _suspects(outcome: Outcome) -> Iterator[tuple[int, Loaded]]:
@@ -98,34 +130,17 @@ def _has_wrong_library(loaded: Loaded, environ: Mapping[str, str], matrix: Matri
     )
 
 
-def _snapshot(
-    before: Snapshot, member: Member | None, loaded: Loaded, environ: Mapping[str, str]
-) -> Snapshot:
+def _snapshot(victim: _Victim, before: Snapshot, environ: Mapping[str, str]) -> Snapshot:
     """A script may have set variables and entered a venv, so the process's own count where they were seen."""
-    launch = member.launch if member else None
-    root = HostRoot(untraced(launch.environ) if launch else environ)
-    root.cwd = launch.cwd if launch else root.cwd
-    mapped = loaded_files(root, loaded, root.cwd)
-    program = mapped[0].path if mapped else ""
-    if launch is None or root.realpath(launch.program) != root.realpath(program):  # it has since called exec
-        launch = Launch((loaded.program or "",), root.environ, program, root.cwd)
-    paths = [each.path for each in mapped]
-    if interpreter_of(root, launch, paths) is None and "python" in before.components and _is_launcher(loaded):
+    launch = victim.launch or Launch((), environ, "", HostRoot().cwd)
+    root = HostRoot(untraced(launch.environ))
+    root.cwd = launch.cwd
+    mapped = loaded_files(root, victim.loaded, root.cwd)
+    if not mapped or _is_wrapper(victim):  # the first probe tells more of what it ran
         return observe(root, before, mapped)
+    if not launch.program:
+        launch = launch._replace(arguments=(mapped[0].path,), program=root.realpath(mapped[0].path) or "")
     return snapshot_of(root, launch, mapped)
-
-
-def _is_launcher(loaded: Loaded) -> bool:
-    """A shell's failure is that of something that it ran, of which the first probe tells more."""
-    return (loaded.program or "").rpartition("/")[2] in (
-        "sh",
-        "bash",
-        "dash",
-        "zsh",
-        "ksh",
-        "make",
-        "timeout",
-    )
 
 
 def _unobserved(before: Snapshot, outcome: Outcome) -> Snapshot:

@@ -83,5 +83,5 @@ def _crash(core: Core) -> Crash | None:
     if core.signal not in _DUMPING_SIGNALS:  # gcore records the signal with which it stopped the process
         return None
     command = command_text(core.arguments)
-    death = Death(-core.signal, core.pid, rank_in(core.environ or {}), command, "core")
+    death = Death(-core.signal, core.pid, rank_in(core.environ or {}), command, seen_by="core")
     return Crash(-core.signal, command, first=death, fault_in=core.fault_in)

@@ -19,6 +19,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from envcheck.runtime import procfs
+from envcheck.runtime.output import FileTap, tap_redirected
 from envcheck.runtime.procfs import Launch
 from envcheck.runtime.trace import Loaded, LoaderTrace
 
@@ -43,7 +44,10 @@ class Member:
         self.parent_pid = parent.pid if parent else None
         self.parent_rank = parent.rank if parent else None
         self.launch: Launch | None = None
+        self.first_name: str | None = None
+        """The name that its program was started by. Its arguments may have been rewritten since."""
         self.handle: int | None = None
+        self.stderr: FileTap | None = None
 
     @property
     def rank(self) -> int | None:
@@ -63,13 +67,17 @@ class Loss(NamedTuple):
 
 
 class Family:
-    def __init__(self, leader: int, trace: LoaderTrace, selector: selectors.BaseSelector) -> None:
-        self._trace, self._selector = trace, selector
+    def __init__(
+        self, leader: int, trace: LoaderTrace, selector: selectors.BaseSelector, tapping: bool = True
+    ) -> None:
+        self._trace, self._selector, self._tapping = trace, selector, tapping
         self._strangers: set[int] = set()
-        self._most = min(MAX_WATCHED, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
+        self._most = min(MAX_WATCHED, resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4)
         self.leader = Member(leader, None)
         self.members = {leader: self.leader}
         self.losses: deque[Loss] = deque(maxlen=MAX_DEATHS)
+        self.failures: deque[Loss] = deque(maxlen=MAX_DEATHS)
+        """Processes that only gave an exit code above 0, as many do in a healthy job."""
         self.rank_losses: dict[int | None, Loss] = {}
 
     def look(self) -> None:
@@ -103,6 +111,14 @@ class Family:
             return next((member for member in known if member.pid == pid), None)
         return next((member for member in known if member.is_rank and member.rank == rank), None)
 
+    def stop_tapping(self) -> None:
+        """Let go of every file, and of the dead."""
+        self._tapping = False
+        for record in (self.losses, self.failures, self.rank_losses):
+            record.clear()
+        for member in self.members.values():
+            member.stderr = None
+
     def _adopt(self, pids: Iterable[int]) -> None:
         parents = {}
         for pid in pids:
@@ -125,12 +141,17 @@ class Family:
 
     def _refresh(self, member: Member) -> None:
         member.loaded = self._trace.living.get(member.pid, member.loaded)
+        if self._tapping and member.stderr is None and len(self.members) <= self._most:
+            with contextlib.suppress(OSError):
+                member.stderr = tap_redirected(member.pid)
         with contextlib.suppress(OSError):
             launch = procfs.read_launch(member.pid)
             if launch == member.launch or not launch.environ:
                 return
             if member.launch and procfs.rank_in(launch.environ) is None and member.rank is not None:
                 return  # setproctitle has written over its variables
+            if member.launch is None or member.launch.program != launch.program:
+                member.first_name = launch.arguments[0]
             member.launch = launch
             if member.is_rank:
                 self.rank_losses.pop(member.rank, None)  # the launcher has started that rank afresh
@@ -157,6 +178,8 @@ class Family:
                 self.rank_losses.setdefault(member.rank, loss)
         elif status is not None and -status in FATAL_SIGNALS:
             self.losses.append(loss)
+        elif status is not None and status > 0:
+            self.failures.append(loss)
 
 
 def _all_pids() -> set[int]:

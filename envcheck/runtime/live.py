@@ -64,7 +64,8 @@ def run_live(
         snapshot = observe(
             root, snapshot._replace(live=(*snapshot.live, *steps)), child.mapped(root), process
         )
-        if any(step.outcome != "passed" for step in steps):
+        found_no_gpu = snapshot.gpus and any(step.name == "devices" and not step.detail for step in steps)
+        if found_no_gpu or any(step.outcome != "passed" for step in steps):
             matches = scan_text(child.output(), matrix or Matrix())
             snapshot = snapshot._replace(log=(*(snapshot.log or ()), *matches) or snapshot.log)
         imported |= {step.framework for step in steps if step.name == "import" and step.outcome == "passed"}

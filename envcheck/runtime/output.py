@@ -15,6 +15,7 @@ import select
 import stat
 import termios
 import threading
+import weakref
 from collections import deque
 
 from envcheck.model.text import scrub
@@ -52,11 +53,14 @@ class Excerpt:
 
 
 class FileTap:
-    """What is added to a regular file from now on."""
+    """What is added from now on to a regular file that a process has open, even if it is then deleted."""
 
-    def __init__(self, descriptor: int) -> None:
-        self._reader = os.open(f"/proc/self/fd/{descriptor}", os.O_RDONLY)
-        self._start = os.fstat(descriptor).st_size
+    def __init__(self, descriptor: int, pid: int | str = "self") -> None:
+        link = f"/proc/{pid}/fd/{descriptor}"
+        self.path = os.readlink(link)
+        self._reader = os.open(link, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        weakref.finalize(self, os.close, self._reader)
+        self._start = os.fstat(self._reader).st_size
 
     def read(self) -> bytes:
         size = os.fstat(self._reader).st_size
@@ -170,6 +174,7 @@ class Capture:
     """Give `stdout` and `stderr` to the command; None stands for our own."""
 
     def __init__(self, wanted: bool = True) -> None:
+        self.wanted = wanted
         self.relay: Relay | None = None
         self.stdout: int | None = None
         self.stderr: int | None = None
@@ -196,6 +201,13 @@ class Capture:
                 self._taps.append(FileTap(descriptor))
                 return True
         return False
+
+
+def tap_redirected(pid: int) -> FileTap | None:
+    """A process's standard error, if a launcher or a script has sent it to a file other than ours."""
+    status = os.stat(f"/proc/{pid}/fd/{STDERR}")
+    ours = (os.path.samestat(status, each) for each in map(_status, (STDOUT, STDERR)) if each)
+    return FileTap(STDERR, pid) if stat.S_ISREG(status.st_mode) and not any(ours) else None
 
 
 def last_lines(text: str, count: int) -> list[str]:

@@ -99,7 +99,7 @@ class Forwarder:
     """While it is entered, signals do nothing but make `descriptor` readable."""
 
     def __enter__(self) -> Forwarder:
-        self.received: set[int] = set()
+        self.received: dict[int, float] = {}
         self._stop_asked = False
         self.descriptor, self._inlet = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._old_inlet = signal.set_wakeup_fd(self._inlet, warn_on_full_buffer=False)
@@ -112,7 +112,7 @@ class Forwarder:
     def __exit__(self, *_: object) -> None:
         self._witness.close()
         for number, handler in self._handlers.items():
-            signal.signal(number, handler)
+            signal.signal(number, handler or signal.SIG_DFL)  # None is a preloaded library's own
         signal.set_wakeup_fd(self._old_inlet)
         os.close(self.descriptor)
         os.close(self._inlet)
@@ -128,7 +128,7 @@ class Forwarder:
             numbers = [each for each in numbers[:last] if each != signal.SIGTSTP] + numbers[last:]
             self._stop_asked = False
         self._stop_asked |= signal.SIGTSTP in numbers
-        self.received.update(numbers)
+        self.received |= dict.fromkeys(numbers, time.monotonic())
         return list(dict.fromkeys(numbers))
 
     def forward(self, numbers: list[int], pid: int) -> None:

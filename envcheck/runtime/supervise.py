@@ -37,22 +37,21 @@ class Outcome(NamedTuple):
     family: Family
     trace: LoaderTrace
     streams: list[bytes]
-    received: frozenset[int]
-    """The signals that were sent to us meanwhile."""
+    received: Mapping[int, float]
+    """When each signal was last sent to us."""
 
 
 def supervise(
-    command: Sequence[str], environ: Mapping[str, str], *, trace: bool = True, capture: bool = True
+    command: Sequence[str], environ: Mapping[str, str], tracer: LoaderTrace, output: Capture
 ) -> Outcome:
     """Run a command to its end. Call it from the main thread."""
-    tracer, output = LoaderTrace(environ, trace), Capture(capture)
     with selectors.PollSelector() as selector:
         with Forwarder() as signals:
             started = time.monotonic()
             process = _start(command, {**environ, **tracer.variables}, output)
             if output.relay:
                 output.relay.start()
-            family = Family(process.pid, tracer, selector)
+            family = Family(process.pid, tracer, selector, output.wanted)
             selector.register(signals.descriptor, selectors.EVENT_READ)
             process.returncode = _watch(family, selector, signals, output.relay)
             ended = time.monotonic()
@@ -69,7 +68,7 @@ def supervise(
         else:
             tracer.close()
     return Outcome(
-        command, process.returncode, started, ended, family, tracer, streams, frozenset(signals.received)
+        command, process.returncode, started, ended, family, tracer, streams, signals.received
     )
 
 
@@ -161,6 +160,7 @@ def _look_after_survivors(
     try:
         os.setsid()
         os.chdir("/")
+        family.stop_tapping()
         handles = {member.handle for member in family.members.values()}
         _close_all_but(handles | ({relay.source, STDERR} if relay and relay.open else set()))
         next_look = 0.0

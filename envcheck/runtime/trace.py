@@ -11,10 +11,12 @@ Two choices here keep the record out of the command's way:
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
 import re
 import resource
 import stat
+import time
 from collections import OrderedDict
 from collections.abc import Mapping
 
@@ -26,6 +28,7 @@ MAX_LIBRARIES = 4096
 MAX_FILE = 1 << 20
 """A living process's file is emptied when this much of it has been read."""
 MAX_READ = 32 << 20
+ABANDONED_AFTER = 3600
 
 _NAME = ".envcheck-trace-"
 _LINE = re.compile(rb"\t(?:object=(.*) \[\d+\]|Initial object scopes)$", re.MULTILINE)
@@ -52,11 +55,12 @@ class Loaded:
 class LoaderTrace:
     """Give `variables` to a command, and call `sweep` now and then and once at the end."""
 
-    def __init__(self, environ: Mapping[str, str], wanted: bool = True) -> None:
+    def __init__(self, environ: Mapping[str, str], obstacle: str | None = None) -> None:
         self._prefix = f"{_NAME}{os.urandom(8).hex()}"
         self.living: dict[int, Loaded] = {}
         self.ended: OrderedDict[int, Loaded] = OrderedDict()
-        self.obstacle = _obstacle(environ) if wanted else "the loader's record was switched off"
+        self.obstacle = obstacle or _obstacle(environ)
+        """Why nothing is recorded, if that is so."""
         values = ("scopes", os.path.join(FOLDER, self._prefix))
         self.variables = {} if self.obstacle else dict(zip(VARIABLES, values, strict=True))
 
@@ -80,6 +84,8 @@ class LoaderTrace:
     def close(self) -> None:
         for pid in self._pids():
             self._delete(pid)
+        if self.variables:
+            _delete_abandoned()
 
     def _pids(self) -> list[int]:
         try:
@@ -125,6 +131,16 @@ def untraced(environ: Mapping[str, str]) -> dict[str, str]:
     """The variables without those of a trace of ours."""
     ours = _NAME in environ.get("LD_DEBUG_OUTPUT", "")
     return {name: value for name, value in environ.items() if not (ours and name in VARIABLES)}
+
+
+def _delete_abandoned() -> None:
+    """A run that is killed cannot clear up after itself, so a later one does."""
+    for path in glob.glob(f"{FOLDER}/{_NAME}*"):
+        with contextlib.suppress(OSError, ValueError):
+            status = os.lstat(path)
+            is_old = status.st_uid == os.geteuid() and time.time() - status.st_mtime > ABANDONED_AFTER
+            if is_old and not _exists(int(path.rpartition(".")[2])):
+                os.unlink(path)
 
 
 def _obstacle(environ: Mapping[str, str]) -> str | None:
