@@ -14,6 +14,7 @@ PROCESS_DIED = Rule(
     "A command that `run` watched failed, or a core dump records a fatal signal. This finding says which "
     "process died first and how. It is a symptom: any cause that was found is a finding of its own.",
 )
+_UNSEEN = " The process that crashed was too brief to be seen, but `{}` had loaded a wrong library."
 
 
 def check(snapshot: Snapshot, matrix: Matrix) -> Results:
@@ -31,7 +32,7 @@ def check(snapshot: Snapshot, matrix: Matrix) -> Results:
     )
     yield PROCESS_DIED.finding(
         "warning" if ending and ending.signal else "info",
-        _message(crash, matrix),
+        _message(crash, matrix) + (_UNSEEN.format(crash.suspect) if crash.suspect else ""),
         "\n".join(filter(None, (ending and ending.look, explained))) or "Read the command's output.",
         evidence=(place, kept, *crash.last_output),
         sources=ending.sources if ending else (),
@@ -54,11 +55,8 @@ def ending_text(status: int, matrix: Matrix) -> str:
 
 def _message(crash: Crash, matrix: Matrix) -> str:
     first = crash.first
-    whole = f"`{crash.command}` ended with {ending_text(crash.status, matrix)}."
-    if first.seen_by == "libraries":
-        return f"{whole} No process was seen to die, but {_name(first)} had loaded a wrong library."
     if first.status is None:
-        return whole
+        return f"`{crash.command}` ended with {ending_text(crash.status, matrix)}."
     name, how = _name(first), ending_text(first.status, matrix)
     name = name[0].upper() + name[1:]
     if (first.command, first.status) == (crash.command, crash.status):

@@ -34,6 +34,7 @@ _SCHEDULERS = ("srun", "sbatch", "salloc", "qsub", "bsub", "flux", "jsrun", "apr
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -- COMMAND..."
     parser.add_argument("--python", metavar="EXE", help="probe this interpreter, not the command's own")
     parser.add_argument("--force", action="store_true", help="start the command even if the probe fails")
     parser.add_argument("--no-capture", action="store_true", help="do not read the command's output")

@@ -55,8 +55,7 @@ class Death(NamedTuple):
     stderr: str | None = None
     """The file that its standard error went to, if not where the command's did."""
     seen_by: str = ""
-    """`kernel`, `launcher` (from its output), `core`, or `libraries` for a process that was not seen to
-    die, and is suspected because of what it had loaded."""
+    """`kernel`, `launcher` (from its output) or `core`."""
 
 
 class Crash(NamedTuple):
@@ -68,6 +67,9 @@ class Crash(NamedTuple):
     seconds: float | None = None
     first: Death = Death()
     """The process that died first, which may be the command itself. The observed libraries are its own."""
+    suspect: str | None = None
+    """If that process was too brief to be seen, a program that had loaded a wrong library. The observed
+    libraries are then this one's."""
     fault_in: str | None = None
     """The file whose code was running, where a core dump tells."""
     last_output: tuple[str, ...] = ()

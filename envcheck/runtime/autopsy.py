@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import signal
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from envcheck.checks import all_checks
@@ -53,17 +53,21 @@ def examine(outcome: Outcome, before: Snapshot, environ: Mapping[str, str], matr
     """`before` is the probe of the command, which stands wherever nothing better was seen."""
     texts = [stream.decode("utf-8", "replace") for stream in outcome.streams]
     victim = _first_to_die(outcome, "\n".join(texts))
-    if victim.death.pid == outcome.family.leader.pid and outcome.status - 128 in FATAL_SIGNALS:
-        victim = _unseen_victim(outcome, environ, matrix) or victim
-    snapshot = _snapshot(victim, before, environ) if victim.loaded else _unobserved(before, outcome)
     if victim.stderr:
         texts.append(victim.stderr.read().decode("utf-8", "replace"))
-    seconds = round(outcome.ended - outcome.started, 3)
-    said = tuple(last_lines(texts[-1], LAST_LINES)) if texts else ()
-    return snapshot._replace(
-        crash=Crash(outcome.status, command_text(outcome.command), seconds, victim.death, last_output=said),
-        log=tuple(match for text in texts for match in scan_text(text, matrix)) if texts else None,
+    suspect = _suspect(outcome, environ, matrix) if _crashed_unseen(victim) else None
+    judged = suspect or victim
+    snapshot = _snapshot(judged, before, environ) if judged.loaded else _unobserved(before, outcome)
+    crash = Crash(
+        outcome.status,
+        command_text(outcome.command),
+        round(outcome.ended - outcome.started, 3),
+        victim.death,
+        suspect=suspect.death.command if suspect else None,
+        last_output=tuple(last_lines(texts[-1], LAST_LINES)) if texts else (),
     )
+    log = tuple(match for text in texts for match in scan_text(text, matrix))
+    return snapshot._replace(crash=crash, log=log if texts else None)
 
 
 def _first_to_die(outcome: Outcome, output: str) -> _Victim:
@@ -95,7 +99,9 @@ def _victim(outcome: Outcome, death: Death, member: Member | None) -> _Victim:
     arguments = launch.arguments if launch else (loaded.program,) if loaded and loaded.program else ()
     rank = member.rank if member and member.rank is not None else death.rank
     stderr = member.stderr if member else None
-    death = death._replace(pid=pid, rank=rank, command=command_text(arguments), stderr=stderr.path if stderr else None)
+    death = death._replace(
+        pid=pid, rank=rank, command=command_text(arguments), stderr=stderr.path if stderr else None
+    )
     return _Victim(death, launch, loaded, stderr)
 
 
@@ -103,22 +109,22 @@ def _is_wrapper(victim: _Victim) -> bool:
     return posixpath.basename((victim.loaded and victim.loaded.program) or "") in _WRAPPERS
 
 
-def _unseen_victim(outcome: Outcome, environ: Mapping[str, str], matrix: Matrix) -> _Victim | None:
-    """The status is that of a child which was gone before we looked. Its libraries may give it away."""
-    for pid, loaded in _suspects(outcome):
-        if _has_wrong_library(loaded, environ, matrix):
-            return _victim(outcome, Death(pid=pid, seen_by="libraries"), None)
-    return None
+def _crashed_unseen(victim: _Victim) -> bool:
+    """Whether a launcher or a shell only passed on the crash of a process that was gone before we looked."""
+    status = victim.death.status or 0
+    return status - 128 in FATAL_SIGNALS or (-status in FATAL_SIGNALS and victim.loaded is None)
 
 
-def _suspects(outcome: Outcome) -> Iterator[tuple[int, Loaded]]:
-    """The latest processes, one for each set of libraries."""
-    met: set[frozenset[str]] = set()
+def _suspect(outcome: Outcome, environ: Mapping[str, str], matrix: Matrix) -> _Victim | None:
+    """The latest process that had loaded a wrong library."""
+    tried: set[frozenset[str]] = set()
     for pid, loaded in reversed(outcome.trace.ended.items()):
         libraries = frozenset(loaded.libraries)
-        if libraries not in met and len(met) < MAX_SUSPECTS:
-            met.add(libraries)
-            yield pid, loaded
+        if libraries not in tried and len(tried) < MAX_SUSPECTS:
+            tried.add(libraries)
+            if _has_wrong_library(loaded, environ, matrix):
+                return _victim(outcome, Death(pid=pid), None)
+    return None
 
 
 def _has_wrong_library(loaded: Loaded, environ: Mapping[str, str], matrix: Matrix) -> bool:

@@ -7,8 +7,6 @@ Every input is a small whole number. Those are exact in TF32, bfloat16 and half 
 shortcut a GPU takes for float32, the answer is the one worked out here in plain Python.
 """
 
-# ruff: noqa: B905, UP006, UP035, UP045
-
 import faulthandler
 import importlib
 import json

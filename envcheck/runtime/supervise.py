@@ -67,9 +67,7 @@ def supervise(
             _look_after_survivors(family, tracer, selector, output.relay)
         else:
             tracer.close()
-    return Outcome(
-        command, process.returncode, started, ended, family, tracer, streams, signals.received
-    )
+    return Outcome(command, process.returncode, started, ended, family, tracer, streams, signals.received)
 
 
 def callers_environ() -> dict[str, str]:

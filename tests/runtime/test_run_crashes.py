@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from envcheck.stored import read_snapshot
-from support import ENVCHECK, downloads, run_envcheck, write_tree
+from support import ENVCHECK, downloads, need, run_envcheck, write_tree
 
 TRAINING = """
 import os, torch, torch.distributed as dist
@@ -70,6 +71,15 @@ def test_the_wrong_mpi_library_is_named_after_the_stack_is_smashed(mpi, how):
     assert mpi.mpich in after(done).partition("Suspect libraries:")[2]
     assert library_errors(report) == report["findings"][:1]
     assert mpi.mpich in json.dumps(report["findings"][0])
+
+
+def test_under_mpirun_the_rank_and_its_library_are_named_though_it_lives_for_milliseconds(mpi):
+    need(shutil.which("mpirun.openmpi"), "Open MPI's mpirun is not installed")
+    local = ["--allow-run-as-root", "--oversubscribe", "--mca", "oob_tcp_if_include", "lo"]
+    ranks = ["-np", "1", mpi.program, ":", "-np", "1", "env", f"LD_LIBRARY_PATH={mpi.links}", mpi.program]
+    done, _ = crash("mpirun.openmpi", *local, *ranks)
+    assert after(done).startswith("Rank 1 ")
+    assert mpi.mpich in after(done).partition("Suspect libraries:")[2]
 
 
 def test_the_right_mpi_library_gets_no_word(mpi):

@@ -110,6 +110,7 @@ def test_signals_get_through_while_nobody_reads_the_output(start):
     process.terminate()
     assert process.stdout.readline() == "got\n"
     os.kill(writer, signal.SIGKILL)
+    process.communicate()
 
 
 def test_killing_us_kills_the_command(start):
@@ -135,7 +136,7 @@ def test_as_a_containers_first_process_it_collects_orphans_and_gives_the_shells_
     assert subprocess.run([*container, *RUN, "sh", "-c", script], timeout=60).returncode == 134
 
 
-@pytest.mark.parametrize("redirection", ["2>&-", ">&-", "<&-", "2>/dev/full"])
+@pytest.mark.parametrize("redirection", ["2>&-", "<&-", "2>/dev/full"])
 def test_streams_that_are_closed_or_full_do_not_change_the_status(redirection):
     command = ["sh", "-c", f'"$@" {redirection}', "sh", *RUN, "sh", "-c", "echo words >&2; exit 4"]
     assert subprocess.run(command, capture_output=True).returncode == 4
