@@ -9,6 +9,7 @@ from envcheck.cli.reporting import add_report_options, emit, matrix_of, style_of
 from envcheck.compare import compare
 from envcheck.files import display_name, open_input
 from envcheck.judge import judge
+from envcheck.matrix import Matrix
 from envcheck.model.errors import EnvcheckError
 from envcheck.model.snapshot import Snapshot
 from envcheck.model.text import scrub
@@ -34,7 +35,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise EnvcheckError("only one of the two can come from standard input")
     matrix, waivers = matrix_of(arguments), waivers_of(arguments)
     before, after = (
-        judge(_snapshot(each, arguments), matrix, waivers) for each in (arguments.before, arguments.after)
+        judge(_snapshot(each, matrix, arguments), matrix, waivers)
+        for each in (arguments.before, arguments.after)
     )
     names = scrub(display_name(arguments.before)), scrub(display_name(arguments.after))
     comparison = compare(before, after, names)
@@ -42,9 +44,9 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if comparison.same and (not arguments.strict or after.passes(strict=True)) else 1
 
 
-def _snapshot(name: str, arguments: argparse.Namespace) -> Snapshot:
+def _snapshot(name: str, matrix: Matrix, arguments: argparse.Namespace) -> Snapshot:
     if _is_report(name):
-        return read_snapshot(name)
+        return read_snapshot(name, matrix)
     from envcheck.images import probe_image
 
     return probe_image(name, python=arguments.python, pull=arguments.pull)

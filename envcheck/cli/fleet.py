@@ -17,6 +17,7 @@ from envcheck.fleet.remote import Probe
 from envcheck.fleet.survey import Survey
 from envcheck.fleet.transcript import Answer, Failure, unpack
 from envcheck.judge import judge
+from envcheck.matrix import Matrix
 from envcheck.matrix.identify import identify
 from envcheck.model.errors import EnvcheckError
 from envcheck.model.snapshot import Snapshot
@@ -60,12 +61,13 @@ def run(arguments: argparse.Namespace) -> int:
     matrix, waivers = matrix_of(arguments), waivers_of(arguments)
     reference = None
     if arguments.reference is not None:
-        reference = display_name(arguments.reference), identify(read_snapshot(arguments.reference), matrix)
+        facts = identify(read_snapshot(arguments.reference, matrix), matrix)
+        reference = display_name(arguments.reference), facts
     if arguments.save:
         _make_folder(arguments.save)
     survey, progress = Survey(strict=arguments.strict), Progress(None if arguments.quiet else sys.stderr)
     try:
-        for node, found in _snapshots(arguments, progress):
+        for node, found in _snapshots(arguments, matrix, progress):
             result = found if isinstance(found, Failure) else judge(found, matrix, waivers)
             survey.add(node, result)
             if arguments.save and not isinstance(result, Failure):
@@ -80,12 +82,13 @@ def run(arguments: argparse.Namespace) -> int:
     return 1 if fleet.bad_nodes.names else 0
 
 
-def _snapshots(arguments: argparse.Namespace, progress: Progress) -> Iterator[tuple[str, Snapshot | Failure]]:
+def _snapshots(
+    arguments: argparse.Namespace, matrix: Matrix, progress: Progress
+) -> Iterator[tuple[str, Snapshot | Failure]]:
     listed = None if arguments.nodes is None else ",".join(arguments.nodes)
     if arguments.reports is not None:
-        yield from read_folder(
-            arguments.reports, None if listed is None else hostlist.expand(listed), progress
-        )
+        expected = None if listed is None else hostlist.expand(listed)
+        yield from read_folder(arguments.reports, expected, matrix, progress)
         return
     probe = Probe(arguments.python, arguments.node_python, arguments.setup, arguments.timeout)
     answers = (_over_ssh if arguments.ssh else _over_slurm)(listed, probe, arguments, progress)

@@ -8,16 +8,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from envcheck.fleet.hostlist import natural
 from envcheck.fleet.progress import Progress
 from envcheck.fleet.transcript import Failure
+from envcheck.matrix import Matrix
 from envcheck.model.errors import EnvcheckError
 from envcheck.model.snapshot import Snapshot
 from envcheck.model.text import scrub
 from envcheck.stored import read_snapshot
 
 _ENDINGS = (".json", ".txt", ".md")
+_MISSING = Failure("down", "the folder has no report of it")
 
 
 def read_folder(
-    folder: str, expected: Sequence[str] | None, progress: Progress
+    folder: str, expected: Sequence[str] | None, matrix: Matrix, progress: Progress
 ) -> Iterator[tuple[str, Snapshot | Failure]]:
     """Each node's snapshot, read as it is asked for: of the `expected` nodes, or of all that are there."""
     files = _report_files(folder)
@@ -26,7 +28,7 @@ def read_folder(
         raise EnvcheckError(f"{folder}: holds no reports; save each as NODE.json")
     progress.begin("reading", nodes)
     for node in nodes:
-        yield node, _read(files[node]) if node in files else Failure("down", "the folder has no report of it")
+        yield node, _read(files[node], matrix) if node in files else _MISSING
         progress.done(node)
 
 
@@ -47,11 +49,11 @@ def _report_files(folder: str) -> Mapping[str, str]:
     return files
 
 
-def _read(path: str) -> Snapshot | Failure:
+def _read(path: str, matrix: Matrix) -> Snapshot | Failure:
     if not os.path.isfile(path):
         return Failure("garbled", "its report is not a regular file")
     try:
-        return read_snapshot(path)
+        return read_snapshot(path, matrix)
     except EnvcheckError as error:
         # Without the file's name, nodes that fail in one way are listed together.
         return Failure("garbled", scrub(str(error).removeprefix(f"{path}: ")))
