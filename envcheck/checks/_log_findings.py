@@ -17,7 +17,13 @@ from envcheck.model.snapshot import Snapshot
 MAX_LINES = 3
 """How many lines of the log one finding quotes for its own message."""
 
-_SEVERITY: dict[str, Severity] = {"fatal": "error", "fault": "warning", "note": "info", "harmless": "info"}
+_SEVERITY: dict[str, Severity] = {
+    "fatal": "error",
+    "fault": "warning",
+    "risk": "warning",
+    "note": "info",
+    "harmless": "info",
+}
 _RAISED: dict[tuple[Severity, Severity], Severity] = {
     ("info", "warning"): "warning",
     ("info", "error"): "warning",
@@ -33,7 +39,8 @@ _LEAD_IN = {
 class _Entry(NamedTuple):
     finding: Finding
     standing: Standing
-    general: bool
+    vagueness: int
+    """0 for a particular message, 1 for a general one and 2 for a mere risk."""
     original: Finding | None = None
     """The other check's finding that it takes the place of."""
     second_guess: bool = False
@@ -59,7 +66,7 @@ def with_log(snapshot: Snapshot, matrix: Matrix, findings: Sequence[Finding]) ->
     give_way = any(finding.severity == "warning" for finding in others)
     joined: dict[Finding, Finding] = {}
     guesses = []
-    for entry in sorted(entries, key=lambda entry: (entry.second_guess, entry.standing, entry.general)):
+    for entry in sorted(entries, key=lambda entry: (entry.second_guess, entry.standing, entry.vagueness)):
         key = entry.original or entry.finding
         if entry.second_guess and give_way:
             guesses.append(entry.finding._replace(in_log=False))
@@ -88,6 +95,7 @@ class _Message:
     def __init__(self, signature: Signature, snapshot: Snapshot, matrix: Matrix, scales: Scales) -> None:
         self._signature, self._scales = signature, scales
         self._sightings = scales.sightings[signature.id]
+        self._vagueness = 2 if signature.role == "risk" else int(signature.general)
         self._settings = [row.setting for row in debugging_for(signature.debug, snapshot, matrix)]
 
     def entries(self, bugs: Sequence[Finding]) -> Iterator[_Entry]:
@@ -117,9 +125,9 @@ class _Message:
             yield self._plain(signature.meaning + ending, signature.fix)
 
     def _plain(self, message: str, fix: str) -> _Entry:
-        general = self._signature.general
         finding = self._finding(self._sightings[0], message, fix)
-        return _Entry(finding, Standing.LIKELY if general else Standing.PROVEN, general)
+        standing = (Standing.PROVEN, Standing.LIKELY, Standing.SUSPECTED)[self._vagueness]
+        return _Entry(finding, standing, self._vagueness)
 
     def _causes(self, kept: Sequence[Weighed]) -> Iterator[_Entry]:
         for number, (cause, standing, sighting, linked, evidence) in enumerate(kept):
@@ -136,7 +144,7 @@ class _Message:
                 sources=tuple(dict.fromkeys((*cause.sources, *finding.sources))),
             )
             second_guess = number > 0 and standing is Standing.SUSPECTED
-            yield _Entry(finding, standing, self._signature.general, second_guess=second_guess)
+            yield _Entry(finding, standing, self._vagueness, second_guess=second_guess)
 
     def _finding(self, sighting: Sighting, message: str, fix: str) -> Finding:
         signature, values = self._signature, self._values(sighting)
@@ -169,7 +177,10 @@ class _Message:
             in_log=True,
         )
         sure = finding.severity != "info" if sighting else finding.in_log
-        return _Entry(marked, Standing.PROVEN if sure else Standing.LIKELY, self._signature.general, finding)
+        standing = Standing.PROVEN if sure else Standing.LIKELY
+        if self._signature.role == "risk":
+            standing = Standing.SUSPECTED
+        return _Entry(marked, standing, self._vagueness, finding)
 
 
 def _worth_saying(weighed: Sequence[Weighed], kind: Kind, explained: set[Kind]) -> list[Weighed]:

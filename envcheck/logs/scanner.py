@@ -30,6 +30,7 @@ _COLOURS = (
     (b"\\u001b", re.compile(rb"\\u001b\[[0-9;]{0,40}[mK]")),
     (b"^[[", re.compile(rb"\^\[\[[0-9;]{0,40}[mK]")),
 )
+_NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()  # in text copied from a web page
 _WRAPPED = b"\n" + b" " * 20  # how loggers built on rich go on with a long message
 
 
@@ -95,7 +96,7 @@ class Scanner:
 
 def _plain(data: bytearray) -> bytes:
     """Without colour codes, with wrapped lines joined, and each redraw of a progress bar on its own line."""
-    block = bytes(data).replace(b"\r", b"\n")
+    block = bytes(data).replace(b"\r", b"\n").replace(_NO_BREAK_SPACE, b" ")
     for sign, code in _COLOURS:
         if sign in block:
             block = code.sub(b"", block)

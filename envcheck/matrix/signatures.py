@@ -54,8 +54,8 @@ class Signature(NamedTuple):
     sources: Sequence[str]
     fix: str = ""
     """What to do when it has no causes, or all are ruled out."""
-    role: Literal["fatal", "fault", "note", "harmless", "context"] = "fault"
-    """An error, a warning, two sorts of info, and a message that only supports the causes of others."""
+    role: Literal["fatal", "fault", "risk", "note", "harmless", "context"] = "fault"
+    """An error; a warning; a warning that explains no failure; two sorts of info; support for other causes."""
     unless: Sequence[str] = ()
     """Text whose presence on the line makes it no match."""
     general: bool = False
@@ -75,7 +75,7 @@ def _faults(row: Signature) -> Iterator[str]:
         yield f"id: {row.id!r} is not lower-case words joined by hyphens"
     if not (row.patterns and row.sources and row.meaning):
         yield "it needs a pattern, a meaning and a source"
-    if not row.fix and row.role in ("fatal", "fault"):
+    if not row.fix and row.role not in ("harmless", "context"):
         yield "it needs a fix"
     if not all(row.unless):
         yield "unless: an empty text would silence every line"
@@ -91,6 +91,8 @@ def _faults(row: Signature) -> Iterator[str]:
 
 
 def _cause_faults(cause: Cause, names: set[str]) -> Iterator[str]:
+    if not (cause.text and cause.fix):
+        yield "it needs a text and a fix"
     yield from conditions.faults(cause.when, "when")
     yield from conditions.faults(cause.needs, "needs")
     for text in (cause.text, cause.fix, cause.about, *(f"{{{name}|}}" for name in cause.values)):

@@ -168,7 +168,7 @@ def test_stack_smashing_is_never_blamed_on_a_python_package(diagnose):
     )
     crash, pip = diagnose(log, torchvision="0.2.2", tqdm="4.31.1")
     assert "not confirmed" in crash.message and "libmpi" in crash.message and "tqdm" not in crash.message
-    assert pip.severity == "info" and "cannot cause a native crash" in pip.message
+    assert pip.severity == "warning" and "cannot cause a native crash" in pip.message
 
 
 def test_two_crashes_in_miopen_are_one_known_bug(diagnose):
@@ -227,6 +227,7 @@ def test_a_sites_own_signature(tmp_path):
         ("kernel =", "kernal =", "did you mean 'kernel'"),
         ("when =", "settled_by = 'env'\nwhen =", "settled_by needs findings"),
         ("scratch-offline", "Scratch offline", "lower-case words"),
+        ("the old client", "", "needs a text"),
         ('fix = "Write to support."', "", "needs a fix"),
     ],
 )
@@ -234,3 +235,15 @@ def test_a_bad_signature_is_refused(tmp_path, old, new, complaint):
     (tmp_path / "site.toml").write_text(SITE.replace(old, new))
     with pytest.raises(EnvcheckError, match=f"site.toml: signature 1.*{complaint}"):
         load_matrix([str(tmp_path)])
+
+
+def test_a_risk_hides_no_crash_and_comes_after_it(diagnose):
+    log = 'NCCL WARN Missing "iommu=pt" from kernel command line\nSegmentation fault'
+    first, second, *_ = diagnose(log)
+    assert (first.id, second.id) == ("segmentation-fault", "rccl-iommu-warning")
+
+
+def test_a_bug_that_is_possibly_present_comes_before_any_guess(diagnose):
+    first, second, *_ = diagnose(FAULT, rocm="2.0")
+    assert (first.id, second.id) == ("polaris-rocm20-memory-fault", "gpu-memory-fault")
+    assert first.message.startswith("Possibly")

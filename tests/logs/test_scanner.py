@@ -37,6 +37,7 @@ def test_a_fault_message_torn_anywhere_by_another_rank(matrix, cut):
         "[rank3]:  RuntimeError: HIP error: invalid device function",
         "\x1b[1;31mHIP error\x1b[0m: invalid \x1b[1mdevice\x1b[0m function",
         '{"log":"HIP error: \\u001b[31minvalid\\u001b[0m device function\\n"}',
+        "HIP\u00a0error:\u00a0invalid\u00a0device\u00a0function",
         "^[[31mHIP error: invalid^[[0m device function",
         " 41%|██| 3/9\r 42%|██| 4/9HIP ERROR: Invalid  Device\tFunction",
         "15:30:32 ERROR    HIP error: invalid device   \r\n" + " " * 25 + "function",
