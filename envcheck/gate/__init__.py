@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from envcheck.checks import all_rules, gpu_code
 from envcheck.gate.baseline import Baseline
 from envcheck.gate.inline import InlineWaiver, with_misspellings
-from envcheck.gate.kinds import files_in
+from envcheck.gate.kinds import dockerfiles_near, files_in
 from envcheck.gate.readers import read_file
 from envcheck.gate.reading import Options, Reading
 from envcheck.judge import judge, likeliest_first
@@ -41,6 +41,7 @@ class Gate:
         return {*self._reports, *self._inline}
 
     def add(self, paths: Iterable[str]) -> None:
+        requirements = []
         for path in files_in(paths):
             # CI systems and waivers know a file by its path in the checkout.
             if os.path.isabs(path) and not (relative := os.path.relpath(path)).startswith(".."):
@@ -49,6 +50,24 @@ class Gate:
                 reading = read_file(path, self._matrix, self._options)
                 self._reports[path] = _judged(reading)
                 self._inline.update(reading.waivers)
+                requirements += [path] if reading.is_requirements and path != "-" else []
+        for path in dockerfiles_near(requirements[0]) if requirements else ():
+            if path not in self._reports:
+                self._add_as_installed(requirements, path)
+
+    def _add_as_installed(self, requirements: Sequence[str], dockerfile: str) -> None:
+        """A commit may change only a requirements file, and break the image of a Dockerfile that installs it."""
+        try:
+            reading = read_file(dockerfile, self._matrix, self._options)
+        except EnvcheckError:  # it was not asked about, so its own faults are not reported
+            return
+        if used := reading.waivers.keys() & requirements:
+            for finding in _judged(reading).findings:
+                if finding.location and finding.location.file in used:
+                    report = self._reports[finding.location.file]
+                    self._reports[finding.location.file] = report._replace(
+                        findings=(*report.findings, finding)
+                    )
 
     def report(self, baseline: Baseline | None = None) -> Report:
         """For one file the snapshot is its plan; for several it is empty, and the verdict is the worst."""
@@ -89,7 +108,7 @@ class Gate:
         for finding in findings:
             inline = self._inline.get(finding.location.file, ()) if finding.location else ()
             near = [each.waiver for each in inline if each.reaches(finding)]
-            standing, accepted = apply_waivers([finding], [*near, *self._waivers])
+            standing, accepted = apply_waivers([finding], list(dict.fromkeys((*near, *self._waivers))))
             kept += [with_misspellings(each, near, ids()) if near else each for each in standing]
             waived += accepted
         return kept, waived
@@ -124,7 +143,9 @@ def _placed(finding: Finding, reading: Reading) -> Finding:
         note = "pip would settle this by replacing torch with another ROCm build"
         finding = finding._replace(severity="warning", evidence=(*finding.evidence, note))
     places = (reading.places[name] for name in finding.about if name in reading.places)
-    return finding._replace(location=next(places, reading.start))
+    location = next(places, reading.start)
+    through = [] if location.file == reading.start.file else [f"as installed by {reading.start.file}"]
+    return finding._replace(location=location, evidence=(*through, *finding.evidence))
 
 
 def _in_order(finding: Finding) -> tuple[object, ...]:

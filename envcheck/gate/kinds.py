@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from envcheck.gate.dockerfile.files import project_folders
 from envcheck.gate.source import Source
 from envcheck.model.errors import EnvcheckError
 
@@ -23,6 +25,7 @@ FILES = (
 OTHER_FILES = (
     r"(?i)\.(dockerignore|md|rst|py|sh|go|js|ts|json|ya?ml|j2|jinja2?|in|tmpl|tpl|template|bak|orig)$"
 )
+_NEAR = 3
 _SKIPPED_FOLDERS = ("node_modules", "site-packages", "__pycache__")
 
 
@@ -41,8 +44,17 @@ def files_in(paths: Iterable[str]) -> Iterator[str]:
             raise EnvcheckError(f"{path}: this folder holds no spec, Dockerfile or requirements file")
 
 
-def _walk(top: str) -> Iterator[str]:
+def dockerfiles_near(path: str) -> list[str]:
+    """The Dockerfiles in the upper folders of the repository that a file is in."""
+    top = project_folders(path)[-1]
+    found = _walk(top, _NEAR) if os.path.exists(os.path.join(top, ".git")) else ()
+    return [each for each in found if not each.endswith((".toml", ".lock", ".txt"))]
+
+
+def _walk(top: str, depth: float = math.inf) -> Iterator[str]:
     for folder, folders, names in os.walk(top):
+        if folder.removeprefix(top).count("/") >= depth:
+            folders.clear()
         if "pyvenv.cfg" in names or "conda-meta" in folders:
             folders.clear()
             continue

@@ -25,6 +25,7 @@ class Options(NamedTuple):
 class Reading:
     def __init__(self, path: str, matrix: Matrix, options: Options) -> None:
         self.path, self.matrix, self.options = path, matrix, options
+        self.is_requirements = False
         self.budget = Budget(path)
         self.findings: list[Finding] = []
         self.gaps: list[Unchecked] = []

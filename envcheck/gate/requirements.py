@@ -54,7 +54,7 @@ class Request:
         self._reading, self._read, self._variables = reading, read, variables
         self._opened: set[tuple[str, bool]] = set()
         self._constraints: dict[str, Wanted] = {}
-        self._unread_constraints = False
+        self._unread_constraints = self._may_name_index = False
         self.options = Arguments([], [])
         self.asked: list[Asked] = []
         self.unread: list[str] = []
@@ -87,6 +87,7 @@ class Request:
             wanted = parse_requirement(text, place_text(location)) if known(text) else None
             if wanted is None:
                 self.unread.append(text)
+                self._may_name_index |= not known(text[:1])
                 self._reading.unchecked("pip", location, f"cannot tell what {pins.address(text)} asks for")
             elif not constrains:
                 self.asked.append(Asked(wanted, location, statement, hashed))
@@ -107,6 +108,7 @@ class Request:
         source = None if remote or depth > MAX_NESTING else self._read(path)
         if source is None:
             self.unread.append(name)
+            self._may_name_index = True
             self._unread_constraints |= constrains
             self._reading.unchecked("pip", location, f"cannot tell what {pins.address(name)} holds")
             return
@@ -143,7 +145,8 @@ class Request:
         """The request as a plan takes it. An index that is not known is the empty one."""
         options = self.options
         index = options.last(*INDEX)
-        index = default_index if index is None else index
+        # What could not be read may name an index, but not over one on the command line.
+        index = ("" if self._may_name_index else default_index) if index is None else index
         upgraded = {
             package_key(name) for name in options.every("-P", "--upgrade-package", "--reinstall-package")
         }

@@ -14,12 +14,14 @@ from envcheck.checks import pinning
 from envcheck.files import read_toml
 from envcheck.gate import pins
 from envcheck.gate.dockerfile.files import read_within
+from envcheck.gate.inline import InlineWaiver
 from envcheck.gate.kinds import is_judged
 from envcheck.gate.reading import Reading
 from envcheck.gate.source import Source, read_source
 from envcheck.model.errors import EnvcheckError
 from envcheck.model.report import Finding, Location
 from envcheck.model.text import package_key
+from envcheck.waivers import spec_waivers
 
 
 def read_spec(path: str, reading: Reading) -> None:
@@ -65,6 +67,12 @@ def _read_project(project: Project, reading: Reading) -> Lock | None:
     spec, lock = project.spec, project.read_lock()
     source = read_source(project.lock_path if project.is_recipe else project.name)
     reading.collect_waivers(source)
+    if not project.is_recipe:
+        own = (
+            InlineWaiver(each, source.file, range(len(source.lines) + 1))
+            for each in spec_waivers(project.name)
+        )
+        reading.waivers[source.file].extend(own)
     places = _places(source)
     reading.start = places.get("base") or places.get("reference") or Location(source.file)
     if lock is None:

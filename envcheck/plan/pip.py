@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from envcheck.matrix import Matrix
 from envcheck.model.builds import TORCH_FAMILY, build_from_version
-from envcheck.model.snapshot import Package, Snapshot
+from envcheck.model.snapshot import Component, Package, Snapshot
 from envcheck.model.versions import numbers, same_release
 from envcheck.plan.base import MAY_HOLD_TORCH
 from envcheck.plan.indexes import DEFAULT, Index, index_at, newest_releases, winning_index
@@ -50,7 +50,20 @@ def with_pip(snapshot: Snapshot, install: PipInstall, matrix: Matrix) -> Snapsho
             packages[name] = _of_torch_family(wanted, held, install, python, matrix)
         elif not held or wanted.url or install.upgrade or install.reinstall or not _satisfies(held, wanted):
             packages[name] = Package(wanted.version, wanted.origin)
+    if (
+        "torch" in asked
+        and "rocm" not in snapshot.components
+        and any(map(_serves_rocm, install.extra_indexes))
+    ):
+        # The image is meant for ROCm, whichever index wins.
+        rocm = Component("", asked["torch"].origin)
+        snapshot = snapshot._replace(components={**snapshot.components, "rocm": rocm})
     return _settled(snapshot, packages, "torch" in asked)
+
+
+def _serves_rocm(url: str) -> bool:
+    index = index_at(url)
+    return index is not None and index.build.accelerator == "rocm"
 
 
 def without_packages(snapshot: Snapshot, names: Iterable[str]) -> Snapshot:

@@ -50,6 +50,8 @@ from support.gating import COMMIT, PLAIN, ROCM, SUM
         "RUN cat > /r.txt <<EOF && pip install -r /r.txt\na==1\nEOF",
         "RUN echo b==2 > r.txt && printf '%s\\n' a==1 >> r.txt && pip install -r r.txt",
         'SHELL ["/opt/conda/bin/conda", "run", "-n", "base", "/bin/bash", "-c"]  \nRUN pip install a==1',
+        "RUN dpkg -r --force-depends b &&\\\n  pip install a==1; true",
+        "RUN python deps.py | grep -v b > c && test -f /x && pip install a==1",
         "RUN echo $((1 << 2)) $$ && pip install a==1",
         "ONBUILD RUN pip install a==1\nFROM first",
     ],

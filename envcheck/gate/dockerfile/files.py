@@ -99,11 +99,17 @@ class Files:
             if path == change.path or path.startswith(posixpath.join(change.path, "")):
                 if not isinstance(change.content, _Copy):
                     return change.content if path == change.path else None
-                for candidate in _candidates(change.content.pattern, path[len(change.path) :].lstrip("/")):
+                (origin, pattern), rest = change.content, path[len(change.path) :].lstrip("/")
+                for candidate in _candidates(pattern, rest):
                     self._budget.spend(2)
-                    if source := change.content.origin.read(candidate, depth + 1):
+                    if source := origin.read(candidate, depth + 1):
                         self._budget.spend(0, len(source.text) // 8)
                         return source
+                if rest in (
+                    "",
+                    posixpath.basename(pattern),
+                ):  # it replaced this very file, with what we cannot read
+                    return None
             change = change.before
         return None
 

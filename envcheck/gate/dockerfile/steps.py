@@ -194,7 +194,7 @@ class Steps:
             Commands(stage, self._reading, self.downloads, self.clones), variables, self._reading.budget
         )
         try:
-            shell.run(_script(instruction, stage))
+            shell.run_step(_script(instruction, stage))
         finally:
             for target, before in mounted:
                 stage.files.write(target, None)

@@ -26,7 +26,7 @@ from envcheck.gate.source import Budget, Source
 
 MAX_DEPTH = 48
 _DECLARATIONS = ("export", "local", "readonly", "declare")
-_QUESTIONS = ("command", "which", "type", "hash", "grep", "dpkg", "id", "getent", "read")
+_QUESTIONS = ("command", "which", "type", "hash", "grep", "id", "getent", "read")
 
 
 class Machine(Protocol):
@@ -62,6 +62,16 @@ class Shell:
         self._source = Source("", "", (0,), (1,))
         self._here = self._source.location()
         self._certain, self._depth = True, 0
+
+    def run_step(self, source: Source) -> None:
+        """Follow a RUN. The build fails unless its last `&&` chain runs to the end, so no test in that skips."""
+        self._budget.spend(1, len(source.text))
+        steps = syntax.parse(source.text).steps
+        for index in reversed(range(len(steps))):
+            if steps[index][0] != "&&":
+                break
+            steps[index] = (";", steps[index][1])
+        self._call(syntax.Block(steps), source, None, _Streams())
 
     def run(self, source: Source) -> None:
         """Follow a script in this shell, as `source` does."""
