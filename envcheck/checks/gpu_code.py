@@ -143,8 +143,10 @@ def _not_listed(snapshot: Snapshot, matrix: Matrix, target: str, *, has_code: bo
         use_override(stand_in) if stand_in and not has_code else None,
         f"AMD lists it from ROCm {releases[0]} to {releases[-1]}" if releases else None,
     )
+    # The lists leave integrated GPUs out, so their silence on one says little.
+    is_risk = model and not model.integrated and not has_code and status not in ("deprecated", "packaged")
     yield NOT_LISTED.finding(
-        "info" if has_code or status in ("deprecated", "packaged") or not model else "warning",
+        "warning" if is_risk else "info",
         f"AMD {says} for ROCm {rocm}.",
         fix or "Test it with `envcheck probe --live`",
         sources=rows[0].sources[:2],

@@ -10,6 +10,7 @@ from envcheck.model.machine import Gpu
 from envcheck.model.report import Rule
 from envcheck.model.snapshot import Snapshot
 from envcheck.model.targets import generation, override_for, target_from_override
+from envcheck.model.versions import within
 from envcheck.model.visibility import visible_gpus, working_gpus
 
 VARIABLE = "HSA_OVERRIDE_GFX_VERSION"
@@ -71,13 +72,15 @@ def _override(snapshot: Snapshot, matrix: Matrix, real: str, presented: str) -> 
         real in row.supported for row in support_for(matrix, GPU_SUPPORT, snapshot.version("rocm"))
     )
     same_family = bool(model and other and model.generic and model.generic == other.generic)
+    if real.startswith("gfx101") and presented == "gfx1030" and within(snapshot.version("rocm"), "<=5.2"):
+        return  # until ROCm 5.3, RDNA 2's code did run on RDNA 1
     if generation(real) != generation(presented) or (model and other and not same_family):
         stand_in = (
             override_for(model.runs_code_of[-1])
             if model and model.runs_code_of and not is_supported
             else None
         )
-        # Within a generation much code does run, as RDNA 2's once did on RDNA 1.
+        # Within a generation much code does run.
         yield INCOMPATIBLE.finding(
             "error" if generation(real) != generation(presented) or is_supported else "warning",
             f"{setting} makes this {real} run {presented} code, which is for another instruction set.",

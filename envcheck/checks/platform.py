@@ -41,6 +41,7 @@ WSL_RUNTIME = Rule(
     "platform",
     "Under WSL the GPU is reached through /dev/dxg. The HSA runtime that a wheel bundles looks for "
     "/dev/kfd, and finds no GPU.",
+    sources=("https://rocm.docs.amd.com/projects/radeon/en/docs-6.3/docs/install/wsl/install-pytorch.html",),
 )
 
 

@@ -6,12 +6,12 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from envcheck.checks import all_rules
 from envcheck.files import write_text
-from envcheck.judge import judge
 from envcheck.matrix import Matrix, load_matrix
-from envcheck.model.errors import EnvcheckError
+from envcheck.model.errors import EnvcheckError, suggestion
 from envcheck.model.report import Report
-from envcheck.model.snapshot import Snapshot
+from envcheck.model.text import printable
 from envcheck.render import FORMATS, render
 from envcheck.render.style import Style, style_for
 from envcheck.waivers import Waiver, configured_waivers, ignoring
@@ -52,7 +52,23 @@ def matrix_of(arguments: argparse.Namespace) -> Matrix:
 
 
 def waivers_of(arguments: argparse.Namespace) -> list[Waiver]:
-    return [*ignoring(arguments.ignore), *configured_waivers()]
+    ignored = ignoring(arguments.ignore)
+    if ignored:
+        _point_out_unknown_ids([waiver.id.lower() for waiver in ignored], matrix_of(arguments))
+    return [*ignored, *configured_waivers()]
+
+
+def _point_out_unknown_ids(ids: Sequence[str], matrix: Matrix) -> None:
+    """Not an error: the id may be that of a site's row, or of another release."""
+    if unknown := [each for each in ids if each not in all_rules()]:
+        from envcheck.explain import catalogue
+
+        known = catalogue(matrix)
+        for each in (each for each in unknown if each not in known):
+            print(
+                printable(f"envcheck: --ignore: no finding has the id {each!r}{suggestion(each, known)}"),
+                file=sys.stderr,
+            )
 
 
 def style_of(arguments: argparse.Namespace) -> Style:
@@ -79,7 +95,3 @@ def deliver(report: Report, arguments: argparse.Namespace) -> int:
     """Write a report as the options ask, and give the exit status."""
     emit(render(report, arguments.format, style_of(arguments)), arguments.output)
     return 0 if report.passes(strict=arguments.strict) else 1
-
-
-def judge_and_deliver(snapshot: Snapshot, arguments: argparse.Namespace) -> int:
-    return deliver(judge(snapshot, matrix_of(arguments), waivers_of(arguments)), arguments)

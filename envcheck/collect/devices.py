@@ -30,11 +30,17 @@ def read_devices(root: Root, gpus: Sequence[Gpu], system: System) -> tuple[Devic
     return tuple(_node(root, path) for path in dict.fromkeys(paths))
 
 
-def selectable(gpus: Sequence[Gpu], devices: Sequence[DeviceNode]) -> tuple[Gpu, ...]:
-    """Without the GPUs that a container or a job was not given. If it was given none, all stay, to be reported."""
-    withheld = {node.path for node in devices if node.state in ("missing", "blocked")}
-    vendors_given = {gpu.vendor for gpu in gpus if gpu.render_node not in withheld}
-    return tuple(gpu for gpu in gpus if gpu.render_node not in withheld or gpu.vendor not in vendors_given)
+def selectable(
+    gpus: Sequence[Gpu], devices: Sequence[DeviceNode]
+) -> tuple[tuple[Gpu, ...], tuple[DeviceNode, ...]]:
+    """Without the GPUs that a container or a job was not given. If it got none, all stay, to be reported."""
+    closed = {node.path for node in devices if node.state in ("missing", "blocked")}
+    vendors_given = {gpu.vendor for gpu in gpus if gpu.render_node not in closed}
+    withheld = closed & {gpu.render_node for gpu in gpus if gpu.vendor in vendors_given}
+    return (
+        tuple(gpu for gpu in gpus if gpu.render_node not in withheld),
+        tuple(node for node in devices if node.path not in withheld),
+    )
 
 
 def _node(root: Root, path: str) -> DeviceNode:

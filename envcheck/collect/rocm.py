@@ -197,9 +197,11 @@ def _distinct(root: Root, installs: Sequence[Install]) -> list[Install]:
     by_path: dict[str, Install] = {}
     for install in installs:
         by_path.setdefault(install.path, install)
-    folders = {path: set(map(root.realpath, install.library_folders)) for path, install in by_path.items()}
-    return [
-        each
-        for path, each in by_path.items()
-        if not any(set() < folders[path] < other for other in folders.values())
-    ]
+    folders = {path: set(map(root.realpath, each.library_folders)) for path, each in by_path.items()}
+
+    def is_part(path: str) -> bool:
+        return any(
+            path.startswith(f"{other}/") and set() < folders[path] <= folders[other] for other in by_path
+        )
+
+    return [install for path, install in by_path.items() if not is_part(path)]

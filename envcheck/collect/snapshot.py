@@ -33,14 +33,14 @@ def _machine(root: Root) -> Snapshot:
     kernel = read_kernel(root)
     system = with_resources(root, with_modules(root, read_system(root, kernel)))
     gpus = read_gpus(root)
-    devices = read_devices(root, gpus, system)
+    gpus, devices = selectable(gpus, read_devices(root, gpus, system))
     # Under WSL the GPUs are Windows's, and no file here lists them.
     complete = {"gpus": lists_gpus(root) and not system.wsl, "devices": lists_devices(root)}
     return Snapshot(
         root.source,
         root.name,
         components={**({"kernel": kernel} if kernel else {}), **read_drivers(root, kernel)},
-        gpus=selectable(gpus, devices),
+        gpus=gpus,
         system=system._replace(devices=devices),
         complete=tuple(subject for subject, was_read in complete.items() if was_read),
     )

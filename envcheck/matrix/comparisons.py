@@ -2,23 +2,13 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from envcheck.matrix.facts import Form, Reading
 from envcheck.model.text import listing, size_text
-from envcheck.model.versions import is_range, within
+from envcheck.model.versions import COMPARISONS, is_range, within
 
-_SIGNS: dict[str, Callable[[float, float], bool]] = {
-    "": operator.eq,
-    "==": operator.eq,
-    "!=": operator.ne,
-    ">=": operator.ge,
-    "<=": operator.le,
-    ">": operator.gt,
-    "<": operator.lt,
-}
 _UNITS = {"": 1, "b": 1, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40}
 _EXAMPLES = {
     "version": "a version range such as '>=6.1,<6.3 | 7.0.2'",
@@ -112,7 +102,7 @@ def _amounts(text: str) -> list[list[tuple[Callable[[float, float], bool], float
 
 def _clause(clause: str) -> tuple[Callable[[float, float], bool], float]:
     amount = clause.lstrip("<>=!")
-    sign = _SIGNS[clause[: len(clause) - len(amount)]]
+    sign = COMPARISONS[clause[: len(clause) - len(amount)]]
     if amount.startswith("0x"):
         return sign, int(amount, 16)
     unit = amount.lstrip("0123456789.")

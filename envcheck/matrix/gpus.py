@@ -36,7 +36,7 @@ GPUS = Table("gpu", GpuModel, "gpus.toml", _faults)
 NVIDIA_GPUS = Table("nvidia_gpu", NvidiaModel, "nvidia-gpus.toml")
 
 # A model number with its letters: MI300X, W7900, 7900, 780M, R9700. Two digits are enough only after MI.
-_MODEL = r"\b(?:mi\d{1,3}|[wvr]?\d{3,4})[a-z]?\b"
+_MODEL = r"\b(?:mi\d{1,3}|[wvr]?\d{3,4})[a-z]?\b|\bvii\b|\bvega \d\d\b"
 _CHIP = (
     r"\b(?:navi|vega|polaris) ?\d\d\b|\b(?:strix halo|strix|krackan|phoenix|raphael|rembrandt|cezanne|renoir)"
 )

@@ -8,8 +8,11 @@ from typing import NamedTuple
 
 from envcheck.matrix.rocm import GPU_SUPPORT, support_for
 from envcheck.matrix.table import Matrix, Table
+from envcheck.model.errors import suggestion
 from envcheck.model.machine import Gpu
-from envcheck.model.snapshot import Build, Component, Package, Snapshot
+from envcheck.model.snapshot import COMPONENTS, Build, Component, Package, Snapshot
+from envcheck.model.targets import generation
+from envcheck.model.text import package_key
 from envcheck.model.versions import numbers, same_release
 
 
@@ -49,6 +52,12 @@ class Stack(NamedTuple):
 def _faults(row: Stack) -> Iterator[str]:
     if not row.components and not row.packages:
         yield "it states no component or package, so it would match every machine"
+    for name in map(package_key, row.components):
+        if name not in COMPONENTS:
+            yield f"components: unknown name {name!r}{suggestion(name, COMPONENTS)}"
+    for target in row.gpus:
+        if not generation(target) and not target.startswith("sm_"):
+            yield f"gpus: {target!r} is not a target such as gfx90a"
     if row.digest and not re.fullmatch("sha256:[0-9a-f]{64}", row.digest):
         yield f"digest: {row.digest!r} is not sha256: and 64 hex digits"
 
@@ -76,12 +85,15 @@ def suits(matrix: Matrix, stack: Stack, target: str) -> bool:
 def has_software_of(snapshot: Snapshot, stack: Stack) -> bool:
     """Whether every version and variable that a row states is in a snapshot."""
     system, build = snapshot.components.get("os"), snapshot.build()
-    os_id, _, os_version = (stack.os or "").partition(" ")
-    versions = (*stack.components.items(), *stack.packages.items())
+    os_id, _, os_version = (stack.os or "").lower().partition(" ")
+    versions = [
+        (package_key(name), version) for name, version in (*stack.components.items(), *stack.packages.items())
+    ]
+    accelerator = stack.accelerator if "torch" in dict(versions) else None
     return (
         all(_is_version(snapshot.version(name), version) for name, version in versions)
         and all(snapshot.env.get(name) == value for name, value in stack.env.items())
-        and (not stack.accelerator or (build is not None and build.accelerator == stack.accelerator))
+        and (not accelerator or (build is not None and build.accelerator == accelerator.lower()))
         and (not os_id or (system is not None and system.variant == os_id))
         and (not os_version or _is_version(snapshot.version("os"), os_version))
     )

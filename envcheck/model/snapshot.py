@@ -10,6 +10,12 @@ from envcheck.model.logs import LogMatch
 from envcheck.model.machine import Gpu, System
 from envcheck.model.runtime import Crash, LiveStep, Prediction
 
+COMPONENTS = (
+    *("kernel", "os", "glibc", "python", "amdgpu", "amdgpu-dkms", "amdgpu-release", "nvidia-driver", "cuda"),
+    *("rocm", "hip", "rocr", "miopen", "rocblas", "hipblaslt", "rccl"),
+)
+"""`amdgpu` is the loaded module, `amdgpu-dkms` the installed package, and `amdgpu-release` the driver's release."""
+
 
 class Component(NamedTuple):
     """One native part of the stack: the kernel, ROCm, MIOpen."""
@@ -79,10 +85,7 @@ class Snapshot(NamedTuple):
     name: str = ""
     """The folder, image reference, process id or file that was read."""
     components: Mapping[str, Component] = {}
-    """What would be used, by key: `kernel`, `os`, `glibc`, `python`, `amdgpu` (the module),
-    `amdgpu-dkms` (the installed package), `amdgpu-release` (the loaded driver's release), `rocm`, `hip`,
-    `rocr`, `miopen`, `rocblas`, `hipblaslt`, `rccl`, `nvidia-driver`, `cuda`.
-    The origin of `python` is the interpreter's path."""
+    """What would be used, by the names in COMPONENTS. The origin of `python` is the interpreter's path."""
     installs: tuple[Install, ...] = ()
     packages: Mapping[str, Package] = {}
     python_path: tuple[str, ...] = ()

@@ -7,7 +7,7 @@ import re
 
 _NUMBERS = re.compile(r"[vV]?(\d{1,18}(?:\.\d{1,18}){0,7})", re.ASCII)
 _CLAUSE = re.compile(r"(>=|<=|==|!=|<|>|) ?(\d{1,18}(?:\.\d{1,18}){0,7})(?:\.[x*])?", re.ASCII)
-_COMPARE = {
+COMPARISONS = {
     "": operator.eq,
     "==": operator.eq,
     "!=": operator.ne,
@@ -64,4 +64,4 @@ def _satisfies(have: tuple[int, ...], clause: str) -> bool | None:
     shared = min(len(have), len(bound))
     if len(have) < len(bound) and have == bound[:shared] and (any(bound[shared:]) or sign not in (">=", "<")):
         return None
-    return bool(_COMPARE[sign](have[:shared], bound[:shared]))
+    return bool(COMPARISONS[sign](have[:shared], bound[:shared]))

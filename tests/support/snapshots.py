@@ -1,12 +1,7 @@
 """Snapshots for tests of the checks, in few words."""
 
 from envcheck.model.machine import Gpu
-from envcheck.model.snapshot import Component, Package, Snapshot
-
-COMPONENTS = {
-    *("kernel", "os", "glibc", "python", "amdgpu", "amdgpu-release", "nvidia-driver", "cuda"),
-    *("rocm", "hip", "rocr", "miopen", "rocblas", "hipblaslt", "rccl"),
-}
+from envcheck.model.snapshot import COMPONENTS, Component, Package, Snapshot
 
 
 def snapshot(gpus=(), **facts):
