@@ -97,7 +97,7 @@ class Engine:
 
 def find_engine(name: str | None = None) -> Engine:
     """The engine that is named, here or in ENVCHECK_ENGINE; or else Docker if it answers, then Podman."""
-    return next(_working(name))
+    return next(_working(name, []))
 
 
 def find_image(
@@ -105,19 +105,21 @@ def find_image(
 ) -> tuple[Engine, StoredImage]:
     """An image and the first engine that holds it. If none does and `pull` is set, the first one pulls it."""
     reference = _checked(reference)
-    asked = []
-    for candidate in [engine] if isinstance(engine, Engine) else _working(engine):
+    asked: list[Engine] = []
+    errors: list[EngineError] = []
+    for candidate in [engine] if isinstance(engine, Engine) else _working(engine, errors):
         if image := candidate.inspect(reference):
             return candidate, image
         asked.append(candidate)
     if pull and not is_image_id(reference):
         return asked[0], asked[0].pull(reference)
     names = " or ".join(dict.fromkeys(each.name for each in asked))
-    raise EngineError(f"{reference}: no such image in {names}; check the name, or pass --pull to fetch it")
+    advice = f", and {errors[0]}" if errors else "; check the name, or pass --pull to fetch it"
+    raise EngineError(f"{reference}: no such image in {names}{advice}")
 
 
-def _working(name: str | None) -> Iterator[Engine]:
-    """The engines that answer. If none does, raises what the first installed one said."""
+def _working(name: str | None, errors: list[EngineError]) -> Iterator[Engine]:
+    """The engines that answer. What the others said goes in `errors`, and is raised if none answers."""
     name = (name or os.environ.get("ENVCHECK_ENGINE", "")).strip()
     if name and "/" not in name:
         name = name.lower()
@@ -128,7 +130,6 @@ def _working(name: str | None) -> Iterator[Engine]:
     if not programs:
         missing = f"{name} is not installed" if name else "neither docker nor podman is on PATH"
         raise EngineError(f"no container engine: {missing}")
-    errors = []
     for program in programs:
         try:
             engine = _greet(program)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import copy
 import zlib
 from abc import ABC, abstractmethod
@@ -14,7 +15,7 @@ from envcheck.roots.image import DamagedError
 MAX_WINDOW = 128 << 20  # what `zstd --long` writes, and the most that `zstd -d` accepts unasked
 _INPUT = 16 << 10
 _GZIP = 16 + zlib.MAX_WBITS
-_UNREAD = {b"\xfd7zXZ\0": "xz", b"BZh9": "bzip2", b"PK\x03\x04": "zip"}
+_UNREAD = {b"\xfd7zXZ\0": "xz", b"BZh": "bzip2", b"PK\x03\x04": "zip"}
 
 
 class Decoder(ABC):
@@ -117,6 +118,8 @@ def decoder_for(head: bytes) -> Callable[[Blob], Decoder] | None:
     is_skippable_frame = head[1:4] == b"\x2a\x4d\x18" and head[0] >> 4 == 5
     if head.startswith(b"\x28\xb5\x2f\xfd") or is_skippable_frame:
         return ZstdDecoder
+    if head.startswith(codecs.BOM_UTF16_LE):
+        raise DamagedError("it was turned into UTF-16 text, as PowerShell's `>` does; use `docker save -o`")
     for magic, name in _UNREAD.items():
         if head.startswith(magic):
             raise DamagedError(f"it is compressed with {name}; decompress it, or use gzip or zstd")

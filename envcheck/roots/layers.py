@@ -46,7 +46,7 @@ class LayerTree:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._sources: list[Blob] = []
-        self._entries = self._folders = 0
+        self._entries = self._lookups = self._folders = 0
         self._cleared: set[int] = set()
         self._index = sqlite3.connect(":memory:", isolation_level=None)
         self._index.executescript(
@@ -114,7 +114,7 @@ class LayerTree:
     def _count(self) -> None:
         self._entries += 1
         limit = FREE_ENTRIES + self._budget.stored // MIN_ENTRY_BYTES
-        if self._entries > limit:
+        if self._entries + self._lookups // 4 > limit:  # an entry deep in the tree is the work of several
             raise DamagedError(f"it has more than the limit of {limit} entries for its size")
 
     def _apply(self, folder: int, name: bytes, member: Member) -> None:
@@ -207,6 +207,7 @@ class LayerTree:
         return node
 
     def _get(self, folder: int, name: bytes) -> _Node | None:
+        self._lookups += 1
         row = self._index.execute(
             "SELECT * FROM node WHERE folder = ? AND name = ?", (folder, name)
         ).fetchone()

@@ -10,7 +10,7 @@ from envcheck.roots.base import Blob
 
 _MAX_METADATA = 4 << 20
 _MAX_TABLES = 8 << 20
-_SECTION_HEADERS = 16 << 10
+_SECTION_HEADERS = 8 << 10
 _PT_DYNAMIC, _PT_NOTE = 2, 4
 
 _METADATA = re.compile(
@@ -28,7 +28,7 @@ def likely_ranges(name: bytes, file: Blob) -> Iterator[tuple[int, int]]:
         yield 0, min(file.size, _MAX_METADATA)
     elif _LIBRARY.search(tail) and (head := file.read(0, 2048)).startswith(b"\x7fELF\x02\x01"):
         # Symbol and string tables come first, and grow with the library.
-        yield 0, min(file.size // 32 + len(head), file.size, _MAX_TABLES)
+        yield 0, min(file.size // 32 + _SECTION_HEADERS, file.size, _MAX_TABLES)
         yield max(0, file.size - _SECTION_HEADERS), min(file.size, _SECTION_HEADERS)
         for position in range(64, min(len(head) - 56, 64 + 56 * int.from_bytes(head[56:58], "little")), 56):
             kind, offset, length = struct.unpack_from("<I4xQ16xQ", head, position)

@@ -1,7 +1,7 @@
 """Reading at any offset of data that can only be decoded forwards, in bounded memory and with no disk.
 
-A read is served by the first of these that has it: the recent blocks; the blocks that were kept on the first
-pass because a probe was likely to want them; the nearest decoder at or before the offset. That decoder is one
+A read is served by the first of these that has it: the pages that were kept on the first pass because a probe
+was likely to want them; the recent blocks; the nearest decoder at or before the offset. That decoder is one
 left where an earlier read ended, a bookmark (gzip's state can be copied, zstd's cannot), or a new one.
 """
 
@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import zlib
 from collections import OrderedDict
+from itertools import takewhile
 from typing import Callable
 
 from envcheck.model.text import size_text
@@ -18,6 +19,7 @@ from envcheck.roots.image import DamagedError
 from envcheck.roots.tar import RECORD, is_tar
 
 BLOCK = 64 << 10
+PAGE = 8 << 10
 RECENT_MEMORY = 16 << 20
 KEPT_MEMORY = 48 << 20
 DECODER_MEMORY = 40 << 20
@@ -25,11 +27,12 @@ MAX_DECODERS = 16
 MAX_BOOKMARKS = 512
 
 MAX_UNPACKED = 1 << 40
-FREE_UNPACKED = 8 << 30
+FREE_UNPACKED = 4 << 30
 """Up to here any ratio is allowed: a file of zeros is not yet a bomb."""
 MAX_RATIO = 100
 
 _UNKNOWN_SIZE = 1 << 62
+_PAGE_OVERHEAD = 128
 
 
 class Budget:
@@ -82,16 +85,19 @@ class Stream(Blob):
         self._start, self._budget = start, budget
         self._reached = 0
         self._decoder_memory = 0
-        self._wanted: set[int] = set()
+        self._wanted: dict[int, set[int]] = {}
+        """The pages to keep, by block."""
         self._kept: dict[int, bytes] = {}
 
     def keep(self, offset: int, length: int) -> None:
-        """Hold on to this range when it is next decoded, as far as memory allows."""
-        if self._budget.kept < KEPT_MEMORY:
-            for number in range(offset // BLOCK, (offset + length - 1) // BLOCK + 1):
-                self._wanted.add(number)
-                if block := self._budget.recent.get((self, number)):
-                    self._keep_if_wanted(number, block)
+        """Hold on to this range when it is next decoded. Long ones may fill only half the memory."""
+        if self._budget.kept >= KEPT_MEMORY // 2:
+            length = min(length, BLOCK) if self._budget.kept < KEPT_MEMORY else 0
+        for page in _covering(offset, offset + length, PAGE):
+            number = page * PAGE // BLOCK
+            self._wanted.setdefault(number, set()).add(page)
+            if block := self._budget.recent.get((self, number)):
+                self._keep_wanted(number, block)
 
     def finish(self) -> None:
         """Decode what is left, so that a checksum at the end is verified."""
@@ -102,16 +108,18 @@ class Stream(Blob):
         end = min(offset + length, self.size)
         if not 0 <= offset < end:
             return b""
-        number, skip = divmod(offset, BLOCK)
-        pieces = [self._block(number)[skip : skip + length]]
-        while (number := number + 1) * BLOCK < min(end, self.size):
-            pieces.append(self._block(number)[: end - number * BLOCK])
-        return b"".join(pieces)
+        pages = _covering(offset, end, PAGE)
+        if all(page in self._kept for page in pages):
+            return b"".join(zlib.decompress(self._kept[page]) for page in pages)[offset % PAGE :][:length]
+        return b"".join(
+            self._block(number)[max(0, offset - number * BLOCK) : end - number * BLOCK]
+            for number in takewhile(lambda each: each * BLOCK < self.size, _covering(offset, end, BLOCK))
+        )
 
     def _block(self, number: int) -> bytes:
         block = self._budget.recent.get((self, number))
         if block is None:
-            block = zlib.decompress(self._kept[number]) if number in self._kept else self._decode(number)
+            block = self._decode(number)
             self._budget.remember(self, number, block)
         else:
             self._budget.recent.move_to_end((self, number))
@@ -124,7 +132,7 @@ class Stream(Blob):
         try:
             for number in range(decoder.position // BLOCK, wanted + 1):
                 block = decoder.take(BLOCK)
-                self._keep_if_wanted(number, block)
+                self._keep_wanted(number, block)
                 if decoder.position > self._reached:
                     budget.unpacked += decoder.position - self._reached
                     self._reached = decoder.position
@@ -155,12 +163,15 @@ class Stream(Blob):
         budget.make_room(self._decoder_memory)
         return (bookmark and bookmark.fork()) or self._start()
 
-    def _keep_if_wanted(self, number: int, block: bytes) -> None:
-        if number in self._wanted:
-            self._wanted.remove(number)
-            if number not in self._kept and self._budget.kept < KEPT_MEMORY:
-                self._kept[number] = zlib.compress(block, 1)
-                self._budget.kept += len(self._kept[number])
+    def _keep_wanted(self, number: int, block: bytes) -> None:
+        for page in self._wanted.pop(number, ()):
+            if page not in self._kept and self._budget.kept < KEPT_MEMORY:
+                self._kept[page] = zlib.compress(block[page * PAGE % BLOCK :][:PAGE], 1)
+                self._budget.kept += len(self._kept[page]) + _PAGE_OVERHEAD
+
+
+def _covering(start: int, end: int, unit: int) -> range:
+    return range(start // unit, (end - 1) // unit + 1) if start < end else range(0)
 
 
 class Slice(Blob):

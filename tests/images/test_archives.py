@@ -218,6 +218,7 @@ def wide_window():
 BROKEN = {
     "it is empty": b"",
     "not a tar file": b"FROM ubuntu\n" * 100,
+    "as PowerShell's `>` does": saved().decode().encode("utf-16"),
     "compressed with xz": lzma.compress(saved()),
     "unpack it and use --root": layer({"usr/bin/sh": ""}),
     "manifest.json is not valid JSON": saved(manifest_json="{"),

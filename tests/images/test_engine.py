@@ -35,6 +35,8 @@ def test_a_stopped_docker_is_named_or_passed_over(engine, podman, tmp_path, monk
     with pytest.raises(EngineError, match="docker is installed but does not answer; start it"):
         find_engine("docker")
     assert find_engine().name == "podman"
+    with pytest.raises(EngineError, match="no such image in podman, and cannot use docker"):
+        find_image(unique_name())
 
 
 def test_no_permission_on_the_socket(engine, tmp_path):
