@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from envcheck.build import miopen, syntax
 from envcheck.build.lockfile import Lock, lock_text
 from envcheck.build.spec import Source, Spec
+from envcheck.model.images import parse_reference
 from envcheck.model.text import printable
 from envcheck.resources import data_folder
 
@@ -46,6 +47,7 @@ def render_dockerfile(spec: Spec, lock: Lock, spec_name: str) -> str:
             sources=[_stage(name, source, spec, lock) for name, source in spec.source.items()],
             labels=_labels(spec, lock),
             records=RECORDS,
+            pinned_base=parse_reference(spec.base).qualified._replace(digest=lock.base.digest),
         )
     )
     return _HEADER.format(spec=printable(spec_name), checksum=checksum(body)) + body

@@ -9,9 +9,9 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion
 
 from envcheck.build import syntax
-from envcheck.build.spec import Spec, require_format
+from envcheck.build.spec import Source, Spec, require_format
 from envcheck.files import read_toml, write_text
-from envcheck.model.codec import decode, encode
+from envcheck.model.codec import decode
 from envcheck.model.errors import EnvcheckError
 from envcheck.model.text import listing, package_key
 
@@ -63,6 +63,9 @@ class PipPins(NamedTuple):
     install: Mapping[str, PipPin] = {}
     in_base: Mapping[str, str] = {}
     """What must stay as the base has it: its GPU frameworks, and requested packages that it satisfies."""
+
+    def same_origin(self, other: PipPins) -> bool:
+        return (self.indexes, self.requested_python) == (other.indexes, other.requested_python)
 
     @property
     def versions(self) -> dict[str, str]:
@@ -129,16 +132,19 @@ def _values(lock: Lock) -> Iterator[tuple[syntax.Form, str, str]]:
 def lock_text(lock: Lock) -> str:
     import tomli_w
 
-    return _HEADER + tomli_w.dumps({"format": FORMAT, **_without_defaults(encode(lock))})
+    return _HEADER + tomli_w.dumps({"format": FORMAT, **_table(lock)})
 
 
 def write_lock(path: str, lock: Lock) -> None:
     write_text(path, lock_text(lock))
 
 
-def _without_defaults(table: dict[str, Any]) -> dict[str, Any]:
-    pruned = {key: _without_defaults(each) if isinstance(each, dict) else each for key, each in table.items()}
-    return {key: each for key, each in pruned.items() if each}
+def _table(value: Any) -> Any:
+    """As `codec.encode`, but without the fields that have their defaults."""
+    if hasattr(value, "_fields"):
+        defaults = value._field_defaults
+        return {key: _table(each) for key, each in value._asdict().items() if each != defaults.get(key)}
+    return {key: _table(each) for key, each in value.items()} if isinstance(value, dict) else value
 
 
 def pip_request(spec: Spec) -> PipPins:
@@ -155,7 +161,13 @@ def stale_reasons(spec: Spec, lock: Lock) -> list[str]:
         *base_reasons(spec, lock),
         *apt_reasons("apt", spec.apt, lock.apt),
         *pip_reasons(spec, lock.pip),
-        *_source_reasons(spec, lock),
+        *_differences("source", spec.source, lock.source),
+        *(
+            reason
+            for name, source in spec.source.items()
+            if name in lock.source
+            for reason in source_reasons(name, source, lock.source[name])
+        ),
         *apt_reasons("the sources' apt", spec.build_apt, lock.build_apt),
     ]
 
@@ -172,10 +184,9 @@ def apt_reasons(what: str, requested: Iterable[str], pins: AptPins) -> Iterator[
     versions = {**pins.in_base, **pins.install}
     for request in pins.requested:
         name, _, wanted = request.partition("=")
-        if wanted and versions.get(name, wanted) != wanted:
-            yield f"{what} asks for {request}, but {versions[name]} is locked"
-    if pins.requested and not versions:
-        yield f"nothing is locked for {what}"
+        version = versions.get(name) or versions.get(name.partition(":")[0])
+        if not version or wanted not in ("", version):
+            yield f"{what} asks for {request}, but {version or 'nothing'} is locked"
 
 
 def pip_reasons(spec: Spec, pins: PipPins) -> Iterator[str]:
@@ -190,9 +201,14 @@ def pip_reasons(spec: Spec, pins: PipPins) -> Iterator[str]:
     versions = pins.versions
     for line in sorted(set(request.requested) & set(pins.requested)):
         requirement = Requirement(line)
-        version = versions.get(package_key(requirement.name))
-        if requirement.marker is None and (version is None or not satisfies(version, line)):
+        name = package_key(requirement.name)
+        version, pin = versions.get(name), pins.install.get(name)
+        if requirement.marker is not None:  # only the base's Python can say whether it applies
+            continue
+        if version is None or not satisfies(version, line):
             yield f"pip asks for {line}, but {version or 'nothing'} is locked"
+        elif requirement.url and requirement.url != (pin and pin.url):
+            yield f"pip asks for {line}, but another file is locked"
 
 
 def satisfies(version: str, line: str) -> bool:
@@ -203,14 +219,11 @@ def satisfies(version: str, line: str) -> bool:
         return False
 
 
-def _source_reasons(spec: Spec, lock: Lock) -> Iterator[str]:
-    yield from _differences("source", spec.source, lock.source)
-    for name, source in spec.source.items():
-        pin = lock.source.get(name)
-        if pin and (pin.repo, pin.ref) != (source.repo, source.ref):
-            yield f"{name} is {source.ref} of {source.repo}, but {pin.ref} of {pin.repo} is locked"
-        elif pin and syntax.COMMIT.fits(source.ref) and pin.commit != source.ref:
-            yield f"{name} is {source.ref}, but {pin.commit} is locked"
+def source_reasons(name: str, source: Source, pin: SourcePin) -> Iterator[str]:
+    if (pin.repo, pin.ref) != (source.repo, source.ref):
+        yield f"{name} is {source.ref} of {source.repo}, but {pin.ref} of {pin.repo} is locked"
+    elif syntax.COMMIT.fits(source.ref) and pin.commit != source.ref:
+        yield f"{name} is {source.ref}, but {pin.commit} is locked"
 
 
 def _differences(what: str, wanted: Iterable[str], locked: Iterable[str]) -> Iterator[str]:

@@ -1,0 +1,121 @@
+"""A first spec, made from a recipe or for a probed machine."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import tomli_w
+
+from envcheck.build import miopen, syntax
+from envcheck.build.planned import planned_snapshot
+from envcheck.build.project import recipe_path, recipes
+from envcheck.build.spec import spec_from
+from envcheck.files import display_name, read_toml
+from envcheck.images import on_host
+from envcheck.judge import judge
+from envcheck.matrix import Matrix
+from envcheck.matrix.stacks import nearest_stack
+from envcheck.model.errors import EnvcheckError, suggestion
+from envcheck.model.report import Finding
+from envcheck.model.snapshot import Snapshot
+from envcheck.model.text import printable, scrub
+from envcheck.stored import read_snapshot
+
+Table = dict[str, Any]
+_SETTING = re.compile(r"\b([A-Z][A-Z0-9_]{2,80})=([\w.:,-]{0,80}\w)(?![\w/$])")
+_NAME = "the new spec"
+
+
+class Changes(NamedTuple):
+    """What the user asks for beyond the starting point."""
+
+    base: str | None = None
+    ref: str | None = None
+    repo: str | None = None
+    gpus: Sequence[str] = ()
+
+
+def starting_spec(start: str, changes: Changes, matrix: Matrix) -> str:
+    """The text of a spec. `start` is a saved report, or a recipe's name."""
+    if start.lower() in recipes() and not os.path.isfile(start):
+        image = _changed(_recipe(start.lower()), changes)
+        notes = [f"From the recipe {start.lower()}."]
+    elif start != "-" and not os.path.exists(start):
+        raise EnvcheckError(f"{start}: no such report or recipe{suggestion(start, recipes())}")
+    else:
+        image, notes = _for_machine(read_snapshot(start), display_name(start), changes, matrix)
+    spec_from({"image": image}, _NAME)
+    return "".join(f"# {printable(scrub(note))}\n" for note in notes) + "\n" + tomli_w.dumps({"image": image})
+
+
+def _recipe(name: str) -> Table:
+    image: Table = read_toml(recipe_path(name))["image"]
+    return image
+
+
+def _changed(image: Table, changes: Changes) -> Table:
+    changed = {**image, "base": changes.base or image["base"]}
+    if changes.gpus:
+        changed["gpus"] = [target for given in changes.gpus for target in given.split(",")]
+    if given := {key: value for key, value in (("repo", changes.repo), ("ref", changes.ref)) if value}:
+        changed["source"] = {miopen.NAME: {**image.get("source", {}).get(miopen.NAME, {}), **given}}
+    return changed
+
+
+def _for_machine(machine: Snapshot, name: str, changes: Changes, matrix: Matrix) -> tuple[Table, list[str]]:
+    amd = [gpu for gpu in machine.gpus if gpu.vendor == "amd"]
+    if machine.gpus and not amd:
+        raise EnvcheckError(f"{name}: this machine has no AMD GPU, and every image that is known is for ROCm")
+    machine = machine._replace(gpus=tuple([gpu for gpu in amd if not gpu.integrated] or amd))
+    found = [each for each in judge(machine, matrix).findings if each.severity != "info"]
+    image, origin = _nearest(machine, found, matrix)
+    image["gpus"] = sorted({gpu.target for gpu in machine.gpus if gpu.target and syntax.GPU.fits(gpu.target)})
+    image = _changed(image, changes)
+    notes = [f"For the machine in {name}.", *([] if changes.base else [origin])]
+
+    for finding in _problems(image, machine, matrix):
+        for variable, value in _settings(finding):
+            fixed = {**image, "env": {**image.get("env", {}), variable: value}}
+            if finding.id not in {each.id for each in _problems(fixed, machine, matrix)}:
+                image = fixed
+                notes.append(f"{variable} is the fix for {finding.id}.")
+                break
+    left = _problems(image, machine, matrix)
+    notes += [f"Still open, {each.id}: {each.message} Fix: {each.fix}" for each in left]
+    return image, notes
+
+
+def _nearest(machine: Snapshot, found: Sequence[Finding], matrix: Matrix) -> tuple[Table, str]:
+    """A recipe that rebuilds what is wrong with the machine's own release is nearer than any other."""
+    for finding in found:
+        for name in recipes():
+            if re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", finding.fix) and "source" in _recipe(name):
+                return _recipe(
+                    name
+                ), f"The base and the source are the recipe {name}, which fixes {finding.id}."
+    if stack := nearest_stack(matrix, machine):
+        return {"base": stack.image}, "The base is the known-good image that is nearest to its stack."
+    if stack := nearest_stack(matrix, machine._replace(gpus=())):
+        return {
+            "base": stack.image
+        }, "No image is known to be good for its GPUs; this one is nearest to its stack."
+    raise EnvcheckError("the matrix lists no image to start from")
+
+
+def _problems(image: Table, machine: Snapshot, matrix: Matrix) -> list[Finding]:
+    """The errors and warnings that the image would have on that machine, running the job in its log."""
+    plan = planned_snapshot(spec_from({"image": image}, _NAME), None, matrix)
+    if machine.gpus:
+        plan = on_host(plan, machine)
+    findings = judge(plan._replace(log=machine.log), matrix).findings
+    return [finding for finding in findings if finding.severity != "info"]
+
+
+def _settings(finding: Finding) -> Iterator[tuple[str, str]]:
+    """The variables that a fix sets, less those that choose among one machine's devices."""
+    for variable, value in _SETTING.findall(finding.fix):
+        if not variable.endswith("_VISIBLE_DEVICES"):
+            yield variable, value

@@ -1,0 +1,14 @@
+"""The findings of `envcheck build`, which needs an engine to raise them: see build/verify.py."""
+
+from envcheck.model.report import Rule
+
+LOCK_MISMATCH = Rule(
+    "lock-mismatch",
+    "pinning",
+    "A built image holds a package, variable or commit other than the one in its spec and lock.",
+)
+REBUILD_NOT_LOADED = Rule(
+    "rebuild-not-loaded",
+    "library",
+    "A library was built from source, but in the image it cannot load, or torch loads another copy of it.",
+)

@@ -1,0 +1,99 @@
+import fcntl
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import tomli_w
+
+from envcheck.build.project import open_project
+from support import need, write_tree
+from support.build_projects import SITE, installed, version_file
+from support.build_server import Server
+from support.engine import base_image, build_image, command, engine, podman, registry  # noqa: F401
+
+# The test project is in C, so the base can do without g++ and still have every tool but patchelf.
+COMPILERS = """\
+FROM {base}
+RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev make cmake git \\
+ && rm -rf /var/lib/apt/lists/* /usr/lib/gcc/*/*/lto1 /usr/bin/*-lto-dump-* /usr/bin/ctest /usr/bin/cpack \\
+ && ln -s /usr/bin/cc /usr/local/bin/c++
+"""
+COMPANY = """\
+FROM {base}
+RUN rm -f /etc/apt/sources.list.d/* \\
+ && echo 'deb [trusted=yes] http://apt.invalid/apt ./' > /etc/apt/sources.list
+COPY root /
+USER nobody
+"""
+
+
+@pytest.fixture
+def server(tmp_path_factory):
+    need(shutil.which("openssl") and shutil.which("dpkg-deb"), "openssl or dpkg-deb is not installed")
+    with Server(tmp_path_factory.mktemp("server")).running() as running:
+        yield running
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """An empty working folder."""
+    (path := tmp_path / "trainer").mkdir()
+    monkeypatch.chdir(path)
+    monkeypatch.delenv("ENVCHECK_ENGINE", raising=False)
+    return path
+
+
+@pytest.fixture
+def write_spec(folder):
+    """Write envcheck.toml with these keys under [image], and return the project."""
+
+    def write(**image):
+        (folder / "envcheck.toml").write_text(tomli_w.dumps({"image": image}))
+        return open_project()
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def compilers_base(engine, base_image, registry, tmp_path_factory):  # noqa: F811
+    """Like AMD's images, it has a compiler, CMake and git. Workers share it."""
+    name = f"{registry}/envcheck-test/compilers:1"
+    with open(Path(os.environ["ENVCHECK_TEST_ENGINE"], "client", "compilers.lock"), "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not engine.inspect(name):
+            build_image(engine, name, COMPILERS.format(base=base_image), tmp_path_factory.mktemp("compilers"))
+    return name
+
+
+@pytest.fixture(scope="session")
+def company_base(engine, base_image, tmp_path_factory):  # noqa: F811
+    """A local image with a ROCm torch and its own user, whose apt archive `server` stands in for."""
+    context = tmp_path_factory.mktemp("company")
+    torch = {f"{SITE}/torch/__init__.py": "", f"{SITE}/torch/version.py": version_file("6.1.40091")}
+    write_tree(context / "root", {**torch, **installed("torch", "2.4.1+rocm6.1")})
+    name = f"localhost/envcheck-test/company:{os.urandom(4).hex()}"
+    return build_image(engine, name, COMPANY.format(base=base_image), context)
+
+
+@pytest.fixture(scope="session")
+def buildkit(engine):  # noqa: F811
+    """The path of a Docker client that has BuildKit, built in or as buildx."""
+    for program in dict.fromkeys((engine.program, "/usr/bin/docker")):
+        environ = {**os.environ, "DOCKER_BUILDKIT": "1"}
+        if os.path.exists(program):
+            usage = subprocess.run([program, "build", "--help"], env=environ, capture_output=True, text=True)
+            if "--secret" in usage.stdout:
+                return program
+    return need(False, "no Docker client with BuildKit")
+
+
+@pytest.fixture
+def inside():
+    """The output of a shell command in an image."""
+
+    def run(which, image, script):
+        return command(which, "run", "--rm", "--network", "none", image, "sh", "-ec", script)
+
+    return run

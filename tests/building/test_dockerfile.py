@@ -1,0 +1,79 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from envcheck.build.dockerfile import Header, read_header, render_dockerfile
+from envcheck.build.lockfile import AptPins, BasePin, Lock, SourcePin, write_lock
+from envcheck.build.project import open_project, recipes
+from support import REPOSITORY, need, run_envcheck
+
+FIXTURE = REPOSITORY / "tests/fixtures/release-0.1"
+FULL = open_project(str(FIXTURE))
+
+
+def placeholder_lock(spec):
+    base = BasePin(spec.base, spec.base.partition("@")[2] or "sha256:" + "0" * 64)
+    sources = {name: SourcePin(each.repo, each.ref, "1" * 40) for name, each in spec.source.items()}
+    return Lock(base, source=sources, build_apt=AptPins((), {"patchelf": "0.10-2"} if sources else {}))
+
+
+def test_hadolint_has_nothing_to_say(folder):
+    hadolint = shutil.which("hadolint", path=Path(sys.executable).parent) or shutil.which("hadolint")
+    need(hadolint, "hadolint is not installed")
+    spec, lock = FULL.spec, FULL.read_lock()
+    awkward = {"NOTE": "-x 'a' \"b\" $HOME `id` \\ # <<EOF"}
+    sources = {name: source._replace(cmake=awkward) for name, source in spec.source.items()}
+    cases = {
+        "full": (spec, lock),
+        "local": (spec, lock._replace(base=lock.base._replace(local=True, user=""))),
+        "awkward": (spec._replace(env=awkward, source=sources), lock),
+        **{name: (recipe := open_project(name).spec, placeholder_lock(recipe)) for name in recipes()},
+    }
+    for name, case in cases.items():
+        (folder / name).write_text(render_dockerfile(*case, name))
+    linted = subprocess.run(
+        [hadolint, "--failure-threshold", "style", *cases], capture_output=True, text=True
+    )
+    assert (linted.returncode, linted.stdout) == (0, "")
+
+
+def test_printing_needs_no_engine_and_repeats_exactly(tmp_path):
+    shutil.copytree(FIXTURE, tmp_path / "copy")
+    first = run_envcheck("build", "--print", cwd=FIXTURE, env={"PATH": "", "PYTHONHASHSEED": "1"})
+    elsewhere = {"PATH": "", "PYTHONHASHSEED": "2", "PIP_INDEX_URL": "https://mirror.example/simple"}
+    second = run_envcheck("build", "copy", "--print", cwd=tmp_path, env=elsewhere)
+    assert (first.returncode, first.stderr) == (0, "")
+    assert first.stdout == second.stdout
+
+
+def test_the_header_leads_to_the_spec_and_shows_edits(cli, folder):
+    shutil.copytree(FIXTURE, folder / "specs")
+    (folder / "docker").mkdir()
+    assert cli("build", "specs", "--output", "docker/Dockerfile").status == 0
+    text = (folder / "docker/Dockerfile").read_text()
+    assert (
+        read_header(text) == read_header(f"# A licence\n{text}\n") == Header("../specs/envcheck.toml", False)
+    )
+    assert read_header(text + "RUN id\n").edited
+    assert read_header(f"FROM debian\n{text}").edited
+    assert read_header("FROM debian\n") is None
+
+
+def test_the_final_stage_has_no_argument_and_no_download():
+    final = render_dockerfile(FULL.spec, FULL.read_lock(), "x").rpartition("\nFROM ")[2]
+    assert "--no-index" in final
+    assert not [
+        word for word in ("ARG ", "apt-get update", "git ", "cmake") if word in final.partition("LABEL")[0]
+    ]
+
+
+@pytest.mark.parametrize("name", recipes())
+def test_a_locked_recipe_prints(cli, folder, name):
+    project = open_project(name)
+    write_lock(project.lock_path, placeholder_lock(project.spec))
+    printed = cli("build", name, "--print")
+    assert read_header(printed.out) == Header(name, False)
+    assert f"FROM docker.io/{project.spec.base.partition('@')[0]}@sha256:" in printed.out

@@ -1,0 +1,233 @@
+"""Pins, company networks and failures, on the real engines with servers of our own."""
+
+import hashlib
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from envcheck.build.verify import verify
+from envcheck.images import probe_image
+from support import ENVCHECK
+from support.build_projects import version_file
+from support.build_server import PASSWORD
+from support.engine import build_image, command, unique_name
+
+
+@pytest.fixture
+def company(server, monkeypatch):
+    """The options that reach `server` as a mirror and an index, with a password and a private CA."""
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_INDEX_URL", f"{server.private}/simple")
+    monkeypatch.delenv("PIP_EXTRA_INDEX_URL", raising=False)
+    return ["--network", "host", "--mirror", f"http://apt.invalid={server.private}", "--ca-bundle", server.ca]
+
+
+def test_pins_stay_until_they_are_updated_or_must_move(cli, company_base, company, server, write_spec):
+    server.add_deb("libdata", "1")
+    server.add_deb("tool", "1", "Depends: libdata\n")
+    server.add_wheel("loader", "1.0", ["shards", "codec", "torch>=2"])
+    server.add_wheel("codec", "1.0")
+    shards = server.add_wheel("shards", "1.0")
+    server.add_wheel("torch", "2.9.0")
+    project = write_spec(base=company_base, apt=["tool", "bash"], pip=["loader"])
+    assert cli("lock", *company).status == 0
+    lock = project.read_lock()
+    assert (lock.base.local, lock.base.user, lock.pip.python_version[:4]) == (True, "nobody", "3.11")
+    assert (lock.apt.install, list(lock.apt.in_base)) == ({"libdata": "1", "tool": "1"}, ["bash"])
+    assert lock.pip.install["shards"].sha256 == hashlib.sha256(shards.read_bytes()).hexdigest()
+    assert lock.pip.in_base == {"torch": "2.4.1+rocm6.1"}
+
+    for name in ("libdata", "tool", "other"):
+        server.add_deb(name, "2", "Depends: libdata\n" * (name == "tool"))
+    for name in ("shards", "codec"):
+        server.add_wheel(name, "2.0")
+    extra = server.add_wheel("extra", "1.0", ["codec>=2"])
+    url = f"{server.url}/simple/extra/{extra.name}"
+    write_spec(base=company_base, apt=["tool", "bash", "other"], pip=["loader", f"extra @ {url}"])
+    assert cli("lock", *company, "--update-pin", "libdata").out.splitlines() == [
+        "~ apt libdata 1 -> 2",
+        "+ apt other 2",
+        "~ pip codec 1.0 -> 2.0",
+        "+ pip extra 1.0",
+        "wrote envcheck.lock",
+    ]
+    assert project.read_lock().pip.install["extra"].url == url
+
+    (server.root / "apt/tool_1_all.deb").unlink()
+    server.index_debs()
+    dropped = cli("build", *company)
+    assert dropped.status == 2
+    assert 'the step "downloading apt packages": the mirror has dropped a locked version' in dropped.err
+    write_spec(base=company_base, apt=["tool"])
+    assert "apt: tool: the mirror has dropped" in cli("lock", *company).err
+    assert "~ apt tool 1 -> 2" in cli("lock", *company, "--update").out
+
+
+@pytest.mark.parametrize(
+    ("requirement", "message"),
+    [
+        ("picky", "a dependency would replace the base's torch 2.4.1+rocm6.1"),
+        ("torch==2.9.0", "torch 2.9.0 is not a ROCm build"),
+    ],
+)
+def test_the_rocm_torch_is_never_replaced(
+    cli, company_base, company, server, write_spec, requirement, message
+):
+    server.add_wheel(
+        "torch", "2.9.0", files={"torch/__init__.py": "", "torch/version.py": version_file(None)}
+    )
+    server.add_wheel("picky", "1.0", ["torch>=2.9"])
+    write_spec(base=company_base, pip=[requirement])
+    refused = cli("lock", *company)
+    assert (refused.status, os.listdir()) == (2, ["envcheck.toml"])
+    assert message in refused.err
+
+
+def test_what_cannot_be_resolved_is_an_error(cli, company_base, company, registry, server, write_spec):
+    server.add_deb("real", "1", "Provides: virtual\n")
+    for image, message in [
+        ({"base": f"{registry}/{unique_name()}:1"}, "give the base as"),
+        ({"base": company_base, "apt": ["re.l"]}, "Unable to locate package re.l"),
+        ({"base": company_base, "apt": ["virtual"]}, "virtual is a virtual package"),
+        ({"base": company_base, "pip": ["loader"], "python": "python9"}, "the base has no python9"),
+    ]:
+        write_spec(**image)
+        refused = cli("lock", *company)
+        assert (refused.status, os.listdir()) == (2, ["envcheck.toml"])
+        assert message in refused.err
+        assert PASSWORD not in refused.err
+
+
+@pytest.mark.parametrize("builder", ["classic", "buildkit", "podman"])
+def test_no_credential_stays(
+    cli,
+    engine,
+    podman,
+    buildkit,
+    base_image,
+    company_base,
+    company,
+    server,
+    write_spec,
+    inside,
+    monkeypatch,
+    builder,
+):
+    which, base = engine, company_base
+    if builder == "podman":
+        which, base = podman, f"localhost/{unique_name()}:1"
+        recipe = (
+            "RUN echo 'deb [trusted=yes] http://apt.invalid/apt ./' > /etc/apt/sources.list\nUSER nobody\n"
+        )
+        build_image(podman, base, f"FROM {base_image}\n{recipe}", server.root)
+    monkeypatch.setenv("DOCKER_BUILDKIT", str(int(builder == "buildkit")))
+    monkeypatch.setenv("ENVCHECK_ENGINE", buildkit if builder == "buildkit" else which.name)
+    monkeypatch.setenv("http_proxy", server.proxy)
+    monkeypatch.delenv("no_proxy", raising=False)
+    monkeypatch.delenv("NO_PROXY", raising=False)
+    server.add_deb("tool", "1")
+    server.add_wheel("loader", "1.0")
+    wheel = server.add_wheel("proxied", "1.0")
+    proxied = f"proxied @ {server.url}/simple/proxied/{wheel.name}"
+    write_spec(base=base, apt=["tool"], pip=["loader", proxied])
+    tag = f"localhost/{unique_name()}:1"
+    built = cli("build", *company, "--tag", tag, "--verbose")
+    assert built.status == 0, built.out + built.err
+    assert ("proxy", f"/simple/proxied/{wheel.name}") in server.requests
+    assert (
+        inside(which, tag, "id -un; cat /usr/share/tool/version; python3 -c 'import loader'") == "nobody\n1"
+    )
+
+    records = command(which, "history", "--no-trunc", tag) + command(which, "image", "inspect", tag)
+    for text in (records, Path("envcheck.lock").read_text(), built.out, built.err):
+        assert PASSWORD not in text
+    assert server.secure.removeprefix("https://") not in records
+    certificate = server.ca.read_text().splitlines()[1]
+    search = f"grep -rlsF -e {PASSWORD} -e {certificate} /etc /root /tmp /var /usr/local || true"
+    assert command(which, "run", "--rm", "--network=none", "--user=0", tag, "sh", "-c", search) == ""
+    assert "envcheck-base" not in " ".join(which.inspect(base).tags)
+
+
+def test_a_changed_file_or_image_is_noticed(cli, engine, company_base, company, server, write_spec):
+    server.add_deb("tool", "1")
+    server.add_wheel("loader", "1.0")
+    project = write_spec(base=company_base, apt=["tool"], pip=["loader"], env={"MODE": "fast"})
+    assert cli("lock", *company).status == 0
+    server.add_wheel("loader", "1.0", files={"loader.py": "tampered = True\n"})
+    tag = unique_name()
+    failed = cli("build", *company, "--tag", tag)
+    assert (failed.status, engine.inspect(tag)) == (2, None)
+    assert 'the step "downloading Python packages": the index offers a file other than' in failed.err
+    assert "Expected sha256" in failed.err
+
+    snapshot = probe_image(company_base, engine=engine)
+    (finding,) = verify(engine, company_base, snapshot, project.spec, project.read_lock())
+    assert finding.evidence == (
+        "apt tool: expected 1, found none",
+        "pip loader: expected 1.0, found none",
+        "variable MODE: expected fast, found none",
+    )
+
+
+def test_a_tag_that_contradicts_the_image_is_not_given(cli, engine, company_base, write_spec):
+    write_spec(base=company_base)
+    tag = f"{unique_name()}:pytorch_1.10.0"
+    refused = cli("build", "--tag", tag, "--strict", "--format", "json")
+    assert (refused.status, engine.inspect(tag)) == (1, None)
+    assert "image-tag-mismatch" in [finding["id"] for finding in refused.json["findings"]]
+
+
+def processes_running(word):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        try:
+            found += [path] * (path.read_bytes() == f"sleep\0{word}\0".encode())
+        except OSError:  # it has ended
+            continue
+    return found
+
+
+def wait_until(condition):
+    for _ in range(600):
+        if condition():
+            return
+        time.sleep(0.1)
+    pytest.fail("it never happened")
+
+
+@pytest.mark.parametrize(("stage", "name"), [("lock", "docker"), ("build", "docker"), ("build", "podman")])
+def test_ctrl_c_leaves_nothing(cli, engine, podman, base_image, server, write_spec, tmp_path, stage, name):
+    """pip is a script that, once armed, sleeps for a length of time that marks it as ours."""
+    which, seconds = {"docker": engine, "podman": podman}[name], str(10_000 + os.getpid())
+    step = {"lock": "list", "build": "wheel"}[stage]
+    script = f'#!/bin/sh\n[ "$3" != {step} ] || exec sleep {seconds}\nexec python3 "$@"\n'
+    (tmp_path / "slow-python").write_text(script)
+    (tmp_path / "slow-python").chmod(0o755)
+    base, tag = (f"localhost/{unique_name()}:1" for _ in range(2))
+    build_image(which, base, f"FROM {base_image}\nCOPY slow-python /usr/bin/\n", tmp_path)
+    server.add_wheel("loader", "1.0")
+    write_spec(base=base, pip=["loader"], pip_index=f"{server.url}/simple", python="slow-python")
+    arguments = [*ENVCHECK, "build", "--engine", name, "--network", "host", "--tag", tag]
+    environ = {**os.environ, "DOCKER_BUILDKIT": "0"}
+    with subprocess.Popen(arguments, env=environ, stderr=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: processes_running(seconds) or process.poll() is not None)
+        process.send_signal(signal.SIGINT)
+        said = process.communicate()[1]
+    assert (process.returncode, said.splitlines()[-1]) == (130, "envcheck: interrupted")
+    wait_until(lambda: not processes_running(seconds))
+    assert sorted(os.listdir()) == ["envcheck.lock", "envcheck.toml"][stage == "lock" :]
+    assert which.inspect(tag) is None
+    assert which.inspect(base).tags == (base,)
+    assert containers_from(which, base) == []
+
+
+def containers_from(which, base):
+    """Those of the base and of every image on top of it, with Podman's build containers."""
+    layer = command(which, "image", "inspect", "--format", "{{json .RootFS.Layers}}", base).split('"')[-2]
+    external = ["--external"] * (which.name == "podman")
+    listed = command(which, "ps", "--all", *external, "--no-trunc", "--format", "{{.Image}}").split()
+    return [image for image in listed if layer in which.attempt("image", "inspect", image).stdout]
