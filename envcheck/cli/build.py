@@ -31,11 +31,11 @@ from envcheck.matrix import Matrix
 from envcheck.model.errors import EnvcheckError
 from envcheck.model.images import Image, is_image_id, parse_reference
 from envcheck.model.report import Report
+from envcheck.model.targets import with_gpus
 from envcheck.model.text import listing
-from envcheck.plan import with_gpus
 from envcheck.render import FORMATS, render
 from envcheck.render.style import style_for
-from envcheck.waivers import Waiver, configured_waivers, ignoring
+from envcheck.waivers import Waiver, configured_waivers, ignoring, spec_waivers
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -151,7 +151,8 @@ def _checked_tag(tag: str) -> str:
 
 
 def _waivers(project: Project, arguments: argparse.Namespace) -> list[Waiver]:
-    return [*ignoring(arguments.ignore), *configured_waivers(project.folder)]
+    own = () if project.is_recipe else spec_waivers(project.name)
+    return list(dict.fromkeys((*ignoring(arguments.ignore), *own, *configured_waivers(project.folder))))
 
 
 def _current_lock(project: Project) -> Lock | None:
