@@ -15,6 +15,7 @@ from envcheck.gate.readers import read_file
 from envcheck.gate.reading import Options, Reading
 from envcheck.judge import judge, likeliest_first
 from envcheck.matrix import Matrix
+from envcheck.model.errors import EnvcheckError
 from envcheck.model.machine import Gpu
 from envcheck.model.report import Finding, Location, Report, Verdict, Waived
 from envcheck.model.snapshot import Snapshot, Unchecked

@@ -110,7 +110,7 @@ class Recorder:
 
 
 PARTS = [
-    "a",
+    "-a",
     "$A",
     "${E}",
     '"$A"',
