@@ -87,6 +87,10 @@ def _snapshots(
 ) -> Iterator[tuple[str, Snapshot | Failure]]:
     listed = None if arguments.nodes is None else ",".join(arguments.nodes)
     if arguments.reports is not None:
+        if arguments.python or arguments.node_python or arguments.setup:
+            raise EnvcheckError(
+                "--reports probes no node, so --python, --node-python and --setup do not apply"
+            )
         expected = None if listed is None else hostlist.expand(listed)
         yield from read_folder(arguments.reports, expected, matrix, progress)
         return

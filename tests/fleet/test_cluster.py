@@ -101,7 +101,7 @@ def test_nodes_that_print_rubbish(cluster, way):
 def test_a_node_without_the_environment_says_so(cluster):
     python = install(cluster)
     shutil.rmtree(cluster.disk("n3") / "venv")
-    report = report_of(cluster.fleet("ssh", "--python", python, "--format", "json"))
+    report = report_of(cluster.fleet("ssh", "--python", python, "--fanout", 1, "--format", "json"))
     assert (groups(report), failures(report)) == (["n[1-2]"], {"n3": "failed"})
     assert str(python) in report["failures"][0]["reason"]
 

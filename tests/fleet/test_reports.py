@@ -160,6 +160,7 @@ def test_progress_in_a_terminal_is_one_line_that_is_cleared(monkeypatch):
         (("--fanout", "0"), "not a whole number"),
         (("--ssh-options='",), "no closing quotation"),
         (("--reports", "."), "holds no reports"),
+        (("--reports", ".", "--python", "python3"), "do not apply"),
         (("--reports", "nowhere"), "nowhere: cannot be read"),
     ],
 )
