@@ -9,7 +9,7 @@ from typing import NamedTuple
 from envcheck.matrix import Matrix
 from envcheck.matrix.basis import is_firm
 from envcheck.matrix.torch import published_build, targets_of
-from envcheck.model.builds import ACCELERATOR_OF, build_name, is_final
+from envcheck.model.builds import ACCELERATOR_OF, build_name, is_final, is_framework
 from envcheck.model.libraries import Library
 from envcheck.model.snapshot import Build, Snapshot
 from envcheck.model.targets import is_amd_code
@@ -58,7 +58,7 @@ def _in_libraries(snapshot: Snapshot, vendor: str) -> Iterator[Code]:
 
 
 def _is_in_a_framework(library: Library) -> bool:
-    return any(".so" not in process for process in library.processes)
+    return any(map(is_framework, library.processes))
 
 
 def _in_torch(snapshot: Snapshot, matrix: Matrix, build: Build) -> Iterator[Code]:

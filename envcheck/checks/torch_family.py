@@ -7,7 +7,7 @@ from envcheck.checks.advice import install_beside_torch, pip_install
 from envcheck.checks.requirements import declared_on
 from envcheck.matrix import Matrix
 from envcheck.matrix.basis import is_firm
-from envcheck.matrix.torch import TORCH, TorchRelease, torch_release, torch_series
+from envcheck.matrix.torch import TORCH, TorchRelease, torch_release
 from envcheck.model.builds import is_final
 from envcheck.model.report import Rule, Severity
 from envcheck.model.snapshot import Snapshot
@@ -46,53 +46,45 @@ def check(snapshot: Snapshot, matrix: Matrix) -> Results:
 
 
 def _companion(snapshot: Snapshot, matrix: Matrix, torch: str, name: str, version: str) -> Results:
-    release = torch_release(matrix, torch)
+    release, declared = torch_release(matrix, torch), declared_on(snapshot, name, "torch")
     expected = release.companion(name) if release else None
-    declared = declared_on(snapshot, name, "torch")
-    if declared and declared.is_met:
-        # What a compiled package declares outranks a table, unless it declares no version at all.
-        if declared.is_bounded:
-            return
-        declared = None
-    if release is None or expected is None:
-        if not declared:
-            yield MISMATCH.unchecked(f"the matrix does not say which {name} goes with torch {torch}")
-        elif not declared.same_series:
-            message = f"{name} {version} requires {declared.text}, but torch is {torch}."
-            yield MISMATCH.finding(
-                "error", message, install_beside_torch(snapshot, matrix, name), about=[name, "torch"]
-            )
-        return
-    if any(series(row.companion(name)) == series(version) for row in torch_series(matrix, torch)):
-        return
     made_for = [row for row in matrix.rows(TORCH) if series(row.companion(name)) == series(version)]
-    severity = (
-        _severity(torch, name, version, release, made_for)
-        if not declared or declared.same_series
-        else "error"
-    )
-    if severity == "error" and name == "torchaudio" and snapshot.source == "pasted":
-        severity = "warning"  # a stale one is in many a list, and only its import fails
+    # What a compiled package declares outranks the table, unless it names no version at all.
+    if declared and declared.is_bounded:
+        severity: Severity | None = None if declared.is_met or declared.same_series else "error"
+    elif release and expected:
+        severity = _by_the_table(snapshot, name, release, made_for)
+    else:
+        yield MISMATCH.unchecked(f"the matrix does not say which {name} goes with torch {torch}")
+        return
     if severity:
-        belongs = f"is for torch {series(made_for[0].version)}" if made_for else "is for another torch"
+        belongs = f"torch {series(made_for[0].version)}" if made_for else "another torch"
+        instead = f", which goes with {name} {series(expected)}" if expected else ""
         yield MISMATCH.finding(
             severity,
-            f"{name} {version} {belongs}, but torch is {torch}, which goes with {name} {series(expected)}.",
-            install_beside_torch(snapshot, matrix, f"{name}=={expected}" if is_final(torch) else name),
-            evidence=[f"{name} requires {declared.text}" if declared else "", snapshot.packages[name].origin],
-            sources=release.sources,
+            f"{name} {version} is for {belongs}, but torch is {torch}{instead}.",
+            install_beside_torch(
+                snapshot, matrix, f"{name}=={expected}" if expected and is_final(torch) else name
+            ),
+            evidence=[f"{name} requires {declared.text}" if declared and declared.is_bounded else ""],
+            sources=release.sources if release else (),
             about=[name, "torch"],
         )
 
 
-def _severity(
-    torch: str, name: str, version: str, release: TorchRelease, made_for: list[TorchRelease]
+def _by_the_table(
+    snapshot: Snapshot, name: str, release: TorchRelease, made_for: list[TorchRelease]
 ) -> Severity | None:
-    if is_final(torch) and is_final(version):
-        return "error" if made_for and is_firm(release.basis) else "warning"
-    # Nightlies of one day are built together, and torchaudio's numbering has often lagged behind torch's.
-    lags = name == "torchaudio" and numbers(version) < numbers(release.torchaudio)
-    return None if lags and not is_final(version) else "warning"
+    torch, version = snapshot.packages["torch"].version, snapshot.packages[name].version
+    if any(series(row.version) == series(torch) for row in made_for):
+        return None
+    if name == "torchaudio" and not is_final(version):
+        # Its nightlies are built with the day's torch, but their numbering has often lagged behind.
+        return None if numbers(version) < numbers(release.torchaudio) else "warning"
+    # A stale torchaudio is in many a pasted list, and only its own import fails.
+    may_be_unused = name == "torchaudio" and snapshot.source == "pasted"
+    is_certain = is_final(torch) and is_final(version) and made_for and is_firm(release.basis)
+    return "error" if is_certain and not may_be_unused else "warning"
 
 
 def _numpy(snapshot: Snapshot, torch: str) -> Results:

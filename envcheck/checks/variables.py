@@ -8,7 +8,7 @@ from envcheck.model.machine import Gpu
 from envcheck.model.report import Rule
 from envcheck.model.snapshot import Snapshot
 from envcheck.model.text import listing
-from envcheck.model.visibility import filters, hip_variable, select
+from envcheck.model.visibility import filters, hip_variable, main_vendors, select
 
 STACKED = Rule(
     "visible-devices-stacked",
@@ -48,10 +48,7 @@ def check(snapshot: Snapshot, matrix: Matrix) -> Results:
     env = snapshot.env
     yield from _stacked(snapshot)
     if "gpus" in snapshot.complete:
-        for vendor in sorted(
-            {gpu.vendor for gpu in snapshot.gpus if not gpu.integrated}
-            or {gpu.vendor for gpu in snapshot.gpus}
-        ):
+        for vendor in main_vendors(snapshot):
             yield from _against_gpus(snapshot, vendor)
     hip, cuda = (
         env.get(name, "").replace(" ", "") for name in ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")

@@ -5,18 +5,18 @@ from __future__ import annotations
 from envcheck.checks import Results
 from envcheck.checks.advice import (
     install_beside_torch,
-    pip_install,
     steps,
     switch_torch,
     use_known_good_image,
 )
 from envcheck.matrix import Matrix
 from envcheck.matrix.torch import torch_release
-from envcheck.model.builds import build_name, is_final, public_version
-from envcheck.model.report import Rule, Severity
+from envcheck.model.builds import ACCELERATOR_OF, TORCH_FAMILY, build_name, is_final
+from envcheck.model.report import Finding, Rule, Severity
 from envcheck.model.snapshot import Build, Snapshot
 from envcheck.model.text import listing
-from envcheck.model.versions import numbers, series
+from envcheck.model.versions import numbers
+from envcheck.model.visibility import main_vendors
 
 TORCH_BUILD = Rule(
     "torch-wrong-build",
@@ -41,135 +41,117 @@ FRAMEWORK_BUILD = Rule(
 _EXTENSIONS = ("torchvision", "torchaudio", "vllm", "xformers", "flash-attn", "torchcodec")
 _ROCM_BUILD_OF = {
     "tensorflow": "tensorflow-rocm",
-    "tensorflow-gpu": "tensorflow-rocm",
-    "jax-cuda": "the jax-rocm plug-in for your ROCm",
-    "cupy-cuda": "the cupy-rocm wheel for your ROCm",
-    "onnxruntime-gpu": "onnxruntime-rocm",
+    "jax": "the jax-rocm plug-in for your ROCm",
+    "cupy": "the cupy-rocm wheel for your ROCm",
+    "onnxruntime": "AMD's build of onnxruntime for your ROCm",
 }
 
 
 def check(snapshot: Snapshot, matrix: Matrix) -> Results:
-    build = snapshot.build()
-    if build:
-        wrong = list(_torch_against_machine(snapshot, matrix, build))
-        yield from wrong
-        yield from _extensions(snapshot, matrix, build, torch_is_wrong=bool(wrong))
+    build, vendor = snapshot.build(), _vendor_meant(snapshot)
+    if build and vendor and not _can_use_a_gpu(snapshot, build, vendor):
+        yield _wrong_torch(snapshot, matrix, build, vendor)
+    elif build:
+        yield from _extensions(snapshot, matrix, build)
     elif "torch" in snapshot.packages:
         yield TORCH_BUILD.unchecked("nothing says which accelerator torch is built for")
-    if _wanted(snapshot) == "rocm":
-        yield from _other_frameworks(snapshot, uses_torch=bool(build and build.accelerator == "rocm"))
+    if vendor == "amd":
+        yield from _other_frameworks(snapshot, is_beside_torch=bool(build and build.accelerator == "rocm"))
 
 
-def _wanted(snapshot: Snapshot) -> str | None:
-    """The accelerator that the machine, or failing that the image, is evidently meant for."""
-    vendors = {gpu.vendor for gpu in snapshot.gpus if not gpu.integrated} or {
-        gpu.vendor for gpu in snapshot.gpus
-    }
-    if vendors:
-        return None if len(vendors) > 1 else "rocm" if "amd" in vendors else "cuda"
-    is_for_rocm = snapshot.source in ("plan", "image") and "rocm" in snapshot.components
-    return "rocm" if is_for_rocm else None
+def _vendor_meant(snapshot: Snapshot) -> str | None:
+    """Whose GPUs the machine, or failing that the image, is evidently for."""
+    if vendors := main_vendors(snapshot):
+        return vendors[0] if len(vendors) == 1 else None
+    return "amd" if snapshot.source in ("plan", "image") and "rocm" in snapshot.components else None
 
 
-def _torch_against_machine(snapshot: Snapshot, matrix: Matrix, build: Build) -> Results:
-    wanted = _wanted(snapshot)
-    has_its_gpu = any(
-        gpu.vendor == {"rocm": "amd", "cuda": "nvidia"}.get(build.accelerator) for gpu in snapshot.gpus
-    )
-    if wanted is None or wanted == build.accelerator or has_its_gpu or build.sees_gpu:
-        return
+def _can_use_a_gpu(snapshot: Snapshot, build: Build, vendor: str) -> bool:
+    vendors = {vendor, *(gpu.vendor for gpu in snapshot.gpus)}
+    return bool(build.sees_gpu) or build.accelerator in map(ACCELERATOR_OF.get, vendors)
+
+
+def _wrong_torch(snapshot: Snapshot, matrix: Matrix, build: Build, vendor: str) -> Finding:
+    needed = Build(ACCELERATOR_OF[vendor])
     gpus = listing(sorted({gpu.target or gpu.name or "unknown" for gpu in snapshot.gpus}))
-    vendor, name = ("AMD", "ROCm") if wanted == "rocm" else ("NVIDIA", "CUDA")
-    where = (
-        f"the {vendor} GPU here ({gpus})"
-        if gpus
-        else f"the AMD GPUs that this ROCm {snapshot.version('rocm')} image is for"
+    what = f"the {vendor.upper()} GPU here ({gpus})" if gpus else "the AMD GPUs that this ROCm image is for"
+    message = f"{_named(snapshot, 'torch')} is a {build_name(Build(build.accelerator))} build and cannot use {what}."
+    message += f" It needs the {build_name(needed)} build"
+    # Extensions that suit the machine are not at fault, and the same command keeps them in step.
+    others = [
+        name
+        for name in _EXTENSIONS
+        if (each := snapshot.build(name)) and each.accelerator == needed.accelerator
+    ]
+    message += f", like {listing(_named(snapshot, name) for name in others)}." if others else "."
+    fix = steps(
+        switch_torch(snapshot, matrix, needed.accelerator),
+        use_known_good_image(snapshot, matrix) if vendor == "amd" else None,
     )
     # A CPU build may be meant on an NVIDIA machine, or on a laptop with no ROCm and only an integrated GPU.
     is_laptop = "rocm" not in snapshot.components and all(gpu.integrated for gpu in snapshot.gpus)
-    on_purpose = build.accelerator == "cpu" and (wanted == "cuda" or is_laptop)
-    yield TORCH_BUILD.finding(
-        "warning" if on_purpose else "error",
-        f"torch {snapshot.version('torch') or 'as installed here'} is a {build_name(build).split()[0]} build"
-        f" and cannot use {where}. It needs the {name} build.",
-        steps(
-            switch_torch(snapshot, matrix, wanted),
-            use_known_good_image(snapshot, matrix) if wanted == "rocm" else None,
-        )
-        or f"Install a {name} build of torch that has code for {gpus}",
+    may_be_meant = build.accelerator == "cpu" and (vendor == "nvidia" or is_laptop) and not others
+    return TORCH_BUILD.finding(
+        "warning" if may_be_meant else "error",
+        message,
+        fix or f"Install a {build_name(needed)} build of torch that has code for {gpus}",
         evidence=[f"built for {build_name(build)}: {build.origin}"],
         about=["torch"],
     )
 
 
-def _extensions(snapshot: Snapshot, matrix: Matrix, torch: Build, *, torch_is_wrong: bool) -> Results:
+def _extensions(snapshot: Snapshot, matrix: Matrix, torch: Build) -> Results:
     for name in _EXTENSIONS:
-        build = snapshot.build(name)
-        severity = _clash(name, torch, build) if build else None
-        # One that suits the machine is not at fault beside a torch that does not.
-        if not build or not severity or (torch_is_wrong and name not in ("torchvision", "torchaudio")):
-            continue
-        version = snapshot.version(name) or ""
-        release = torch_release(matrix, snapshot.version("torch"))
-        paired = release.companion(name) if release and name in ("torchvision", "torchaudio") else None
-        pin = paired if is_final(snapshot.version("torch") or "") else None
-        fix = install_beside_torch(
-            snapshot,
-            matrix,
-            f"{name}=={pin or public_version(version)}" if pin or is_final(version) else name,
-        )
-        yield MIXED.finding(
-            severity,
-            f"{name} {version} is built for {build_name(build)}, but torch {snapshot.version('torch')} "
-            f"for {build_name(torch)}.",
-            "Reinstall torch and its family together, with the command above" if torch_is_wrong else fix,
-            evidence=[build.origin, torch.origin],
-            about=[name, "torch"],
-        )
+        if (build := snapshot.build(name)) and (severity := _clash(name, torch, build)):
+            yield MIXED.finding(
+                severity,
+                f"{_named(snapshot, name)} is built for {build_name(build)}, "
+                f"but {_named(snapshot, 'torch')} for {build_name(torch)}.",
+                _matching_extension(snapshot, matrix, name),
+                evidence=[build.origin, torch.origin],
+                about=[name, "torch"],
+            )
 
 
 def _clash(name: str, torch: Build, other: Build) -> Severity | None:
-    in_family = name in ("torchvision", "torchaudio")
+    if other.accelerator == "cpu" != torch.accelerator:
+        # It loads beside any torch of its version, and lacks only GPU operators, of which torchvision has many.
+        return "error" if name == "torchvision" else "warning" if name == "torchaudio" else None
     if other.accelerator != torch.accelerator:
-        # A CPU build loads beside any torch of its version, and lacks only the GPU operators.
-        if other.accelerator == "cpu" and name != "torchvision":
-            return "warning" if in_family else None
         return "error"
-    if (
-        not in_family
-        or not torch.version
-        or not other.version
-        or series(torch.version) == series(other.version)
-    ):
+    have, theirs = numbers(torch.version)[:2], numbers(other.version)[:2]
+    if name not in TORCH_FAMILY or not have or not theirs or have == theirs:
         return None
-    # Both check the CUDA major version on import; a ROCm major changes the libraries' sonames.
-    return "error" if numbers(torch.version)[0] != numbers(other.version)[0] else "warning"
+    # Both check CUDA's major version on import, and ROCm's is in its libraries' sonames.
+    return "error" if have[0] != theirs[0] else "warning"
 
 
-def _other_frameworks(snapshot: Snapshot, *, uses_torch: bool) -> Results:
-    with_rocm = {
-        name.partition("-")[0]
-        for name, each in snapshot.packages.items()
-        if each.build and each.build.accelerator == "rocm"
-    }
-    reported: set[str] = set()
-    for name, package in snapshot.packages.items():
-        family = name.partition("-")[0]
-        instead = next((rocm for start, rocm in _ROCM_BUILD_OF.items() if name.startswith(start)), None)
-        if (
-            instead
-            and package.build
-            and package.build.accelerator != "rocm"
-            and family not in with_rocm | reported
-        ):
-            reported.add(family)
-            # Beside a working torch it is most often a dependency that never needs the GPU.
+def _matching_extension(snapshot: Snapshot, matrix: Matrix, name: str) -> str:
+    torch = snapshot.version("torch") or ""
+    if name not in TORCH_FAMILY:
+        return (
+            f"Install the {name} that was built for {_named(snapshot, 'torch')}, or compile it against that"
+        )
+    release = torch_release(matrix, torch) if is_final(torch) else None
+    version = release.companion(name) if release else None
+    return install_beside_torch(snapshot, matrix, f"{name}=={version}" if version else name)
+
+
+def _other_frameworks(snapshot: Snapshot, *, is_beside_torch: bool) -> Results:
+    builds = {name: package.build for name, package in snapshot.packages.items() if package.build}
+    for family, instead in _ROCM_BUILD_OF.items():
+        members = {name: build for name, build in builds.items() if name.partition("-")[0] == family}
+        if members and all(build.accelerator != "rocm" for build in members.values()):
+            name, build = next(iter(members.items()))
             yield FRAMEWORK_BUILD.finding(
-                "info" if uses_torch else "error",
-                f"{name} {package.version} is a {build_name(package.build)} build and will not use an AMD GPU.",
-                f"Uninstall {name}, then install {instead}"
-                if " " in instead
-                else f"Uninstall {name}, then: {pip_install(snapshot, instead)}",
-                evidence=[package.build.origin],
+                # Beside a working torch it is most often a dependency that never needs the GPU.
+                "info" if is_beside_torch else "warning" if build.accelerator == "cpu" else "error",
+                f"{_named(snapshot, name)} is a {build_name(build)} build and will not use an AMD GPU.",
+                f"Uninstall {listing(members)}, then install {instead}",
+                evidence=[build.origin],
                 about=[name],
             )
+
+
+def _named(snapshot: Snapshot, name: str) -> str:
+    return f"{name} {snapshot.version(name) or ''}".strip()

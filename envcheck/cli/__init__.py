@@ -10,7 +10,7 @@ import importlib
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from envcheck.model.errors import EnvcheckError, suggestion
 from envcheck.model.text import printable, scrub
@@ -33,6 +33,10 @@ BAD_INPUT, BUG, INTERRUPTED, BROKEN_PIPE = 2, 3, 130, 141
 
 
 class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        # Asking for the terminal's width imports shutil and three compressors, on every run.
+        super().__init__(formatter_class=lambda prog: argparse.HelpFormatter(prog, 2, 28, 80), **options)
+
     def error(self, message: str) -> NoReturn:
         raise EnvcheckError(f"{message} (see `{self.prog} --help`)")
 
@@ -58,7 +62,8 @@ def build_parser(commands: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     try:
         status = _dispatch(list(sys.argv[1:] if argv is None else argv) or ["--help"])
-        sys.stdout.flush()
+        if sys.stdout:  # None if it was closed
+            sys.stdout.flush()
         return status
     except EnvcheckError as error:
         for number, line in enumerate(scrub(str(error)).split("\n")):

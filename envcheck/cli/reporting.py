@@ -81,6 +81,8 @@ def emit(text: str, output: str | None = None) -> None:
     if output is not None and output != "-":
         write_text(output, text)
         return
+    if sys.stdout is None:
+        raise EnvcheckError("standard output is closed")
     encoding = sys.stdout.encoding or "utf-8"
     try:
         sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))

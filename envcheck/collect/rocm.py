@@ -9,6 +9,7 @@ from typing import Mapping, Sequence
 from envcheck.collect.environment import path_list
 from envcheck.collect.rocm_parts import PARTS, find_libraries, read_parts, release_in_name
 from envcheck.collect.values import first_line, note_damage
+from envcheck.model.builds import is_framework
 from envcheck.model.snapshot import Component, Install, Package, Snapshot
 from envcheck.model.versions import numbers
 from envcheck.roots.base import Root
@@ -53,7 +54,7 @@ def _install_loaded(root: Root, snapshot: Snapshot, stem: str) -> Install | None
     for library in snapshot.libraries:
         folder, file = posixpath.split(library.path)
         # A library that is followed only by itself says nothing of what a framework would choose.
-        if file.startswith(f"{stem}.so") and not all(".so" in name for name in library.processes or [""]):
+        if file.startswith(f"{stem}.so") and any(map(is_framework, library.processes)):
             owners = (
                 each for each in snapshot.installs if folder in map(root.realpath, each.library_folders)
             )

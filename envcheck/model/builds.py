@@ -8,7 +8,6 @@ from envcheck.model.snapshot import Build
 
 ACCELERATOR_OF = {"amd": "rocm", "nvidia": "cuda"}
 TORCH_FAMILY = ("torch", "torchvision", "torchaudio")
-FRAMEWORKS = ("torch", "tensorflow-rocm", "tensorflow", "jax", "vllm")
 HEADLINE_PACKAGES = (
     *TORCH_FAMILY,
     *("triton", "pytorch-triton-rocm", "triton-rocm", "tensorflow", "tensorflow-rocm", "jax", "jaxlib"),
@@ -60,3 +59,8 @@ def build_from_name(name: str, origin: str = "") -> Build | None:
     if "-rocm" in name or "-migraphx" in name:
         return Build("rocm", origin=origin)
     return Build("cuda", origin=origin) if "-cuda" in name or name == "onnxruntime-gpu" else None
+
+
+def is_framework(process: str) -> bool:
+    """Whether one of a library's `processes` is a framework's, and not a bare Python or a library by itself."""
+    return process != "python" and ".so" not in process

@@ -62,6 +62,12 @@ def working_gpus(snapshot: Snapshot, vendor: str = "amd") -> list[Gpu]:
     return [gpu for gpu in gpus if not gpu.integrated] or gpus
 
 
+def main_vendors(snapshot: Snapshot) -> list[str]:
+    """The makers of the GPUs that one would train on."""
+    discrete = [gpu for gpu in snapshot.gpus if not gpu.integrated]
+    return sorted({gpu.vendor for gpu in discrete or snapshot.gpus})
+
+
 def _index(entry: str, gpus: Sequence[Gpu]) -> int | None:
     if entry.isdecimal() and len(entry) < 10:
         return int(entry) if int(entry) < len(gpus) else None
