@@ -10,7 +10,7 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from envcheck.build import miopen, syntax
-from envcheck.build.lockfile import Lock, lock_text
+from envcheck.build.lockfile import Lock, canonical
 from envcheck.build.spec import Source, Spec
 from envcheck.model.images import parse_reference
 from envcheck.model.text import printable
@@ -105,7 +105,7 @@ def _labels(spec: Spec, lock: Lock) -> dict[str, str]:
     labels = {
         "org.opencontainers.image.base.name": spec.base.partition("@")[0],
         "envcheck.base.id" if lock.base.local else "org.opencontainers.image.base.digest": lock.base.digest,
-        "envcheck.lock": checksum(lock_text(lock)),
+        "envcheck.lock": checksum(canonical(lock)),
         "envcheck.gpus": " ".join(spec.gpus),
         "envcheck.apt": _label_list([f"{name}={version}" for name, version in sorted(apt.items())]),
         "envcheck.pip": _label_list([f"{name}=={each}" for name, each in sorted(lock.pip.versions.items())]),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -133,6 +134,11 @@ def lock_text(lock: Lock) -> str:
     import tomli_w
 
     return _HEADER + tomli_w.dumps({"format": FORMAT, **_table(lock)})
+
+
+def canonical(lock: Lock) -> str:
+    """Its contents, whatever their order and however a TOML library lays them out."""
+    return json.dumps(_table(lock), sort_keys=True)
 
 
 def write_lock(path: str, lock: Lock) -> None:

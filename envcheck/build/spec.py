@@ -13,6 +13,7 @@ from envcheck.files import read_toml
 from envcheck.model.codec import decode
 from envcheck.model.errors import EnvcheckError
 from envcheck.model.images import parse_reference
+from envcheck.model.targets import gpu_from_target
 
 FORMAT = 1
 MAX_ITEMS = 2000
@@ -80,7 +81,7 @@ def spec_from(tables: Mapping[str, Any], name: str) -> Spec:
     base = _base(spec.base, f"{place}.base")
     return Spec(
         base,
-        _unique(syntax.GPU.require(gpu.lower(), f"{place}.gpus") for gpu in spec.gpus),
+        _unique(_gpu(gpu, f"{place}.gpus") for gpu in spec.gpus),
         _apt(spec.apt, f"{place}.apt"),
         _unique(_requirement(line, f"{place}.pip") for line in spec.pip),
         spec.pip_index and syntax.INDEX.require(spec.pip_index, f"{place}.pip_index"),
@@ -110,6 +111,11 @@ def _base(reference: str, place: str) -> str:
     return reference
 
 
+def _gpu(text: str, place: str) -> str:
+    gpu_from_target(text.encode("ascii", "replace").decode(), place)
+    return text.lower()
+
+
 def _unique(items: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(items))
 
@@ -137,6 +143,9 @@ def _requirement(line: str, place: str) -> str:
         raise EnvcheckError(f"{place}: {line[:120]!r} is not a requirement such as tqdm>=4.60") from None
     if requirement.url:
         syntax.URL.require(requirement.url, place)
+        # Releases of `packaging` space this differently, which must not make a lock stale.
+        name, _, rest = str(requirement).partition("@")
+        return f"{name.rstrip()} @{rest}"
     return str(requirement)
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import tomli_w
 
-from envcheck.build import miopen, syntax
+from envcheck.build import miopen
 from envcheck.build.planned import planned_snapshot
 from envcheck.build.project import recipe_path, recipes
 from envcheck.build.spec import spec_from
@@ -70,21 +70,27 @@ def _for_machine(machine: Snapshot, name: str, changes: Changes, matrix: Matrix)
     if machine.gpus and not amd:
         raise EnvcheckError(f"{name}: this machine has no AMD GPU, and every image that is known is for ROCm")
     machine = machine._replace(gpus=tuple([gpu for gpu in amd if not gpu.integrated] or amd))
-    found = [each for each in judge(machine, matrix).findings if each.severity != "info"]
+    found = _problems(machine, matrix)
     image, origin = _nearest(machine, found, matrix)
-    image["gpus"] = sorted({gpu.target for gpu in machine.gpus if gpu.target and syntax.GPU.fits(gpu.target)})
+    if targets := sorted({gpu.target for gpu in machine.gpus if gpu.target}):
+        image["gpus"] = targets
     image = _changed(image, changes)
     notes = [f"For the machine in {name}.", *([] if changes.base else [origin])]
 
-    for finding in _problems(image, machine, matrix):
-        for variable, value in _settings(finding):
-            fixed = {**image, "env": {**image.get("env", {}), variable: value}}
-            if finding.id not in {each.id for each in _problems(fixed, machine, matrix)}:
-                image = fixed
-                notes.append(f"{variable} is the fix for {finding.id}.")
-                break
-    left = _problems(image, machine, matrix)
-    notes += [f"Still open, {each.id}: {each.message} Fix: {each.fix}" for each in left]
+    # What the log showed may well happen again; the machine's other findings go with its software.
+    cures = [
+        *_cures([finding for finding in found if finding.in_log], machine, matrix),
+        *_cures(_problems(plan := _plan(image, machine, matrix), matrix), plan, matrix),
+    ]
+    for finding, variable, value in cures:
+        if variable not in image.setdefault("env", {}):
+            image["env"][variable] = value
+            notes.append(f"{variable} is the fix for {finding.id}.")
+    for finding in _problems(_plan(image, machine, matrix), matrix):
+        notes += [
+            f"Still open, {finding.id}: {finding.message}",
+            *(f"  {each}" for each in finding.fix.splitlines()),
+        ]
     return image, notes
 
 
@@ -105,17 +111,24 @@ def _nearest(machine: Snapshot, found: Sequence[Finding], matrix: Matrix) -> tup
     raise EnvcheckError("the matrix lists no image to start from")
 
 
-def _problems(image: Table, machine: Snapshot, matrix: Matrix) -> list[Finding]:
-    """The errors and warnings that the image would have on that machine, running the job in its log."""
+def _plan(image: Table, machine: Snapshot, matrix: Matrix) -> Snapshot:
     plan = planned_snapshot(spec_from({"image": image}, _NAME), None, matrix)
-    if machine.gpus:
-        plan = on_host(plan, machine)
-    findings = judge(plan._replace(log=machine.log), matrix).findings
-    return [finding for finding in findings if finding.severity != "info"]
+    return on_host(plan, machine) if machine.gpus else plan
 
 
-def _settings(finding: Finding) -> Iterator[tuple[str, str]]:
-    """The variables that a fix sets, less those that choose among one machine's devices."""
-    for variable, value in _SETTING.findall(finding.fix):
-        if not variable.endswith("_VISIBLE_DEVICES"):
-            yield variable, value
+def _problems(snapshot: Snapshot, matrix: Matrix) -> list[Finding]:
+    return [finding for finding in judge(snapshot, matrix).findings if finding.severity != "info"]
+
+
+def _cures(
+    findings: Sequence[Finding], snapshot: Snapshot, matrix: Matrix
+) -> Iterator[tuple[Finding, str, str]]:
+    """The variables that fixes name, kept only if judging again shows that the finding is then gone."""
+    for finding in findings:
+        for variable, value in _SETTING.findall(finding.fix):
+            if variable.endswith("_VISIBLE_DEVICES"):  # these count one machine's devices
+                continue
+            left = _problems(snapshot._replace(env={**snapshot.env, variable: value}), matrix)
+            if finding.id not in {each.id for each in left}:
+                yield finding, variable, value
+                break

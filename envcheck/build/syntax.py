@@ -36,10 +36,6 @@ CMAKE_NAME = Form(r"[A-Za-z_][\w.-]*(:[A-Z]+)?", "a CMake variable's name (leave
 COMMIT = Form(r"[0-9a-f]{40}", "a commit of 40 hexadecimal digits")
 DIGEST = Form(r"sha256:[0-9a-f]{64}", "a digest: sha256: and 64 hexadecimal digits")
 GIT_REF = Form(r"(?!.*\.\.)\w[\w./+@-]*", "a git branch, tag or commit")
-GPU = Form(
-    r"(gfx[0-9a-f]{3,4}|gfx\d+(-\d+)?-generic)(:(sramecc|xnack)[+-]){0,2}|sm_\d+[a-z]?",
-    "a GPU target such as gfx90a",
-)
 INDEX = Form(r"(https?|file)://\S+", "the URL of a package index")
 PIP_NAME = Form(r"[a-z0-9][a-z0-9-]*", "a Python package's normalised name")
 PIP_VERSION = Form(r"\w[\w.+!-]*", "a Python package's version")

@@ -19,8 +19,8 @@ from envcheck.build.verify import verify
 from envcheck.cli.lock import (
     add_network_options,
     add_spec_argument,
+    long_job,
     network_of,
-    terminated_as_interrupted,
     write_pins,
 )
 from envcheck.cli.reporting import add_judging_options, emit, matrix_of
@@ -72,7 +72,7 @@ def run(arguments: argparse.Namespace) -> int:
             "--base, --ref, --repo and --gpu go with --from, which writes a spec that has them"
         )
     else:
-        with terminated_as_interrupted():
+        with long_job():
             project = open_project(arguments.spec)
             return (_print if arguments.print or arguments.output else _build)(project, arguments)
     return 0

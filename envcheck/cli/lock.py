@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import errno
 import functools
 import signal
 import threading
@@ -16,6 +17,7 @@ from envcheck.build.project import DEFAULT_SPEC, Project, open_project
 from envcheck.build.resolve import Update, changes, resolve
 from envcheck.cli.reporting import emit
 from envcheck.engine import find_engine
+from envcheck.model.errors import EnvcheckError
 from envcheck.model.text import printable
 
 
@@ -63,7 +65,7 @@ def network_of(arguments: argparse.Namespace) -> Network:
 def run(arguments: argparse.Namespace) -> int:
     project = open_project(arguments.spec)
     old = project.read_lock()
-    with terminated_as_interrupted():
+    with long_job():
         lock = write_pins(project, old, Update(arguments.update, arguments.update_pin), arguments)
     ending = f"{project.lock_path} is up to date" if lock == old else f"wrote {project.lock_path}"
     emit("".join(f"{printable(line)}\n" for line in (*changes(old, lock), ending)))
@@ -84,13 +86,18 @@ def write_pins(project: Project, old: Lock | None, update: Update, arguments: ar
 
 
 @contextlib.contextmanager
-def terminated_as_interrupted() -> Iterator[None]:
-    """CI cancels a job with SIGTERM, after which we must clean up as after Ctrl-C."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+def long_job() -> Iterator[None]:
+    """CI cancels a job with SIGTERM, after which we must clean up as after Ctrl-C. And a disk can fill."""
+    is_main = threading.current_thread() is threading.main_thread()
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler) if is_main else None
     try:
         yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise EnvcheckError(
+            f"no room for a temporary file: {error.strerror}; free some, or set TMPDIR"
+        ) from None
     finally:
-        signal.signal(signal.SIGTERM, before)
+        if before is not None:
+            signal.signal(signal.SIGTERM, before)

@@ -49,7 +49,8 @@ def source(**keys):
     ("image", "message"),
     [
         ({"gpu": ["gfx90a"]}, "did you mean 'gpus'"),
-        ({"gpus": ["MI250"]}, "image.gpus: 'mi250' is not a GPU target"),
+        ({"gpus": ["MI250"]}, "image.gpus: 'MI250' is not a GPU target"),
+        ({"gpus": ["gfx\u0669\u0660a"]}, "not a GPU target"),
         ({"base": "debian AS x"}, "image.base"),
         ({"base": "debian\nRUN id"}, "line break"),
         ({"apt": ["-oDebug::pkgDPkgPM=1"]}, "not an apt package"),
