@@ -9,7 +9,7 @@ from envcheck.checks.advice import steps
 from envcheck.checks.library_words import account, reinstall, undo_any
 from envcheck.matrix import Matrix
 from envcheck.model.libraries import Library
-from envcheck.model.library_names import file_name, is_rocm, mpi_by_name, stem, suffix
+from envcheck.model.library_names import file_name, is_misnamed, is_rocm, mpi_by_name, stem
 from envcheck.model.report import Finding, Rule
 from envcheck.model.snapshot import Snapshot
 from envcheck.model.text import listing
@@ -46,14 +46,6 @@ MIXED_ROCM = Rule(
 
 _RUNTIMES = {"libamdhip64": "HIP", "libhsa-runtime64": "HSA", "libamd_comgr": "comgr"}
 _OPENMP = {"libgomp": "GNU", "libomp": "LLVM", "libiomp5": "Intel"}
-# Libraries that are built to stand in for each other, and that distributions and conda link so.
-_INTERCHANGEABLE = (
-    ("blas", "lapack", "blis", "mkl", "atlas", "armpl", "nvpl", "libsci"),
-    ("libgomp", "libomp", "libiomp"),
-    ("libmpi",),
-    ("tinfo", "curses"),
-    ("libGL", "libEGL", "libOpenCL"),
-)
 
 
 def check(snapshot: Snapshot, matrix: Matrix) -> Results:
@@ -71,7 +63,7 @@ def impostors(snapshot: Snapshot) -> Iterator[tuple[Library, str]]:
     """Each file that answers to a name not its own, with that name."""
     for library in snapshot.libraries:
         for name in library.asked_for:
-            if _other_mpi(library, name) or (name != library.soname and _is_misnamed(library, name)):
+            if _other_mpi(library, name) or is_misnamed(name, library.soname):
                 yield library, name
                 break
 
@@ -86,24 +78,6 @@ def _other_mpi(library: Library, name: str) -> bool:
         return False
     promised, real = mpi_by_name(name), _mpi(library)
     return bool(promised and real and promised != real)
-
-
-def _is_misnamed(library: Library, name: str) -> bool:
-    if not library.soname:
-        return False
-    if stem(name) == stem(library.soname):
-        # Outside ROCm, a link from an old major number to a new one is common and often works.
-        asked, own = (suffix(each).partition(".")[0] for each in (name, library.soname))
-        return is_rocm(name) and bool(asked and own) and asked != own
-    pair = (name, library.soname)
-    if any(
-        all(any(word in each for word in group) and not is_rocm(each) for each in pair)
-        for group in _INTERCHANGEABLE
-    ):
-        return False
-    # A variant named after the original: libcurl-gnutls for libcurl, libncursesw for libncurses.
-    shorter, longer = sorted(map(stem, pair), key=len)
-    return not longer.startswith(shorter)
 
 
 def _wrong_soname(snapshot: Snapshot, matrix: Matrix, library: Library, name: str) -> Finding:

@@ -10,6 +10,7 @@ from envcheck.checks.advice import steps
 from envcheck.checks.library_identity import impostors
 from envcheck.checks.library_words import LOADER_MANUAL, account, command, reinstall, undo
 from envcheck.matrix import Matrix
+from envcheck.model.builds import TORCH_FAMILY
 from envcheck.model.libraries import Library, LoadProblem
 from envcheck.model.library_names import file_name, is_rocm, stem
 from envcheck.model.report import Finding, Rule, Severity
@@ -96,7 +97,7 @@ def _missing(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
     """Libraries that one step would supply are one finding."""
     by_fix: dict[str, list[LoadProblem]] = {}
     for problem in snapshot.load_problems:
-        if problem.kind == "missing":
+        if problem.kind == "missing" and not _is_for_another_torch(snapshot, problem):
             by_fix.setdefault(_fix_missing(snapshot, matrix, problem), []).append(problem)
     for fix, problems in by_fix.items():
         names = list(dict.fromkeys(file_name(problem.name) for problem in problems))
@@ -111,6 +112,16 @@ def _missing(snapshot: Snapshot, matrix: Matrix) -> Iterator[Finding]:
             ),
             about=(*([first.package] if first.package else ()), *names),
         )
+
+
+def _is_for_another_torch(snapshot: Snapshot, problem: LoadProblem) -> bool:
+    """A CUDA torchvision beside a ROCm torch lacks libraries, but the cause is the build, which has its finding."""
+    owner = next((each.package for each in snapshot.libraries if each.path == problem.needed_by), None)
+    own, torch = snapshot.build(owner) if owner in TORCH_FAMILY else None, snapshot.build()
+    if not own or not torch or own.accelerator == "cpu":
+        return False
+    majors = numbers(own.version)[:1], numbers(torch.version)[:1]
+    return own.accelerator != torch.accelerator or (all(majors) and majors[0] != majors[1])
 
 
 def _missing_evidence(problem: LoadProblem) -> str:
@@ -130,6 +141,10 @@ def _fix_missing(snapshot: Snapshot, matrix: Matrix, problem: LoadProblem) -> st
         return command("chmod", "a+r", problem.path)
     if problem.package:
         return reinstall(snapshot, matrix, problem.package, problem.path)
+    if problem.name.startswith(("libtorch", "libc10")):
+        return (
+            f"Install a build of {file_name(problem.needed_by or 'it')}'s package that is made for this torch"
+        )
     if is_rocm(problem.name):
         rocm = snapshot.version("rocm")
         if rocm and (problem.detail or "").endswith(" instead"):

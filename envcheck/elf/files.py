@@ -9,6 +9,12 @@ from envcheck.elf.header import Elf, read_elf
 from envcheck.elf.reader import ElfError
 from envcheck.roots.base import Root
 
+MAX_PATHS = 50_000
+
+
+class TooLargeError(Exception):
+    """Following the loader would take far more work than any real stack does."""
+
 
 class File(NamedTuple):
     path: str
@@ -30,6 +36,8 @@ class Files:
     def get(self, path: str) -> File | None:
         """None if there is nothing at this path."""
         if path not in self._by_path:
+            if len(self._by_path) >= MAX_PATHS:
+                raise TooLargeError(f"it takes trying more than {MAX_PATHS} paths")
             self._by_path[path] = self._look(path)
         return self._by_path[path]
 

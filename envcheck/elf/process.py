@@ -5,20 +5,16 @@ from __future__ import annotations
 import posixpath
 from typing import Callable, Hashable, Iterable, Iterator
 
-from envcheck.elf.files import File
+from envcheck.elf.files import File, TooLargeError
 from envcheck.elf.header import Elf
 from envcheck.elf.loader import Loader, Place
 from envcheck.model.libraries import LoadProblem
 
 MAX_FILES = 4096
-MAX_LOOKS = 500_000
+MAX_LOOKS = 1_000_000
 """The most files in one process, and the most folders looked in for them."""
 
 _CACHE = Place("", "ld.so.cache")
-
-
-class TooLargeError(Exception):
-    """The process is past MAX_FILES or MAX_LOOKS."""
 
 
 class Loaded:

@@ -22,6 +22,14 @@ _MPI_SONAMES = {
     "libmpi.so.12": MPICH,
     "libmpich.so.12": MPICH,
 }
+# Libraries that are built to stand in for each other, and that distributions and conda link so.
+_INTERCHANGEABLE = (
+    ("blas", "lapack", "blis", "mkl", "atlas", "armpl", "nvpl", "libsci"),
+    ("libgomp", "libomp", "libiomp"),
+    ("libmpi",),
+    ("tinfo", "curses"),
+    ("libGL", "libEGL", "libOpenCL"),
+)
 
 
 def file_name(path: str) -> str:
@@ -56,6 +64,25 @@ def rocm_release(name: str) -> str | None:
     if stem(name).startswith(("libamdhip", "libhiprtc")) and (parts[0] != str(major) or minor > 20):
         return None
     return f"{major}.{minor}.{patch}"
+
+
+def is_misnamed(name: str, soname: str | None) -> bool:
+    """Whether a file with this soname is not the library that was asked for by `name`."""
+    if not soname or name == soname:
+        return False
+    if stem(name) == stem(soname):
+        # Outside ROCm, a link from an old major number to a new one is common and often works.
+        asked, own = (suffix(each).partition(".")[0] for each in (name, soname))
+        return is_rocm(name) and bool(asked and own) and asked != own
+    pair = (name, soname)
+    if any(
+        all(any(word in each for word in group) and not is_rocm(each) for each in pair)
+        for group in _INTERCHANGEABLE
+    ):
+        return False
+    # A variant named after the original: libcurl-gnutls for libcurl, libncursesw for libncurses.
+    shorter, longer = sorted(map(stem, pair), key=len)
+    return not longer.startswith(shorter)
 
 
 def mpi_by_name(name: str) -> str | None:

@@ -144,6 +144,13 @@ def test_an_extension_that_brings_a_second_hip(machine):
     assert "_C.so" in finding.fix
 
 
+def test_a_torchvision_for_another_accelerator_is_one_finding(machine):
+    machine.bundling_torch()
+    machine.library(f"{SITE}/torchvision/_C.so", needs=["libtorch_cuda.so", "libcudart.so.12"])
+    machine.package("torchvision", "0.20.1+cu124")
+    assert [each.id for each in machine.probe().findings if each.severity == "error"] == ["mixed-builds"]
+
+
 def test_two_frameworks_with_a_hip_each_are_two_processes(machine):
     machine.rocm()
     machine.bundling_torch()

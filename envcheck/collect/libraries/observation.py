@@ -7,10 +7,10 @@ from typing import Hashable, Iterable, Iterator
 
 from envcheck.collect.libraries.describe import Describer, merged
 from envcheck.collect.libraries.owners import Owners
-from envcheck.elf.files import File, Files
+from envcheck.elf.files import MAX_PATHS, File, Files, TooLargeError
 from envcheck.elf.header import X86_64
 from envcheck.elf.loader import ARCHITECTURES, Loader
-from envcheck.elf.process import MAX_FILES, Loaded, Process, TooLargeError
+from envcheck.elf.process import MAX_FILES, Loaded, Process
 from envcheck.model.libraries import Library, Mapped
 from envcheck.model.library_names import file_name, mpi_by_name, rocm_release
 from envcheck.model.snapshot import Snapshot
@@ -21,15 +21,15 @@ _DELETED = " (deleted)"
 
 def observe(root: Root, snapshot: Snapshot, paths: Iterable[str | Mapped], process: str) -> Snapshot:
     files = Files(root)
-    seen = [_mapped(root, each) for each in dict.fromkeys(paths)]
+    seen = [_mapped(root, each) for each in itertools.islice(dict.fromkeys(paths), MAX_PATHS // 2)]
     present = {each: file for each in seen if not each.state and (file := files.get(each.path)) and file.elf}
     present = dict(itertools.islice(present.items(), MAX_FILES))
     taken = {name for library in snapshot.libraries for name in library.processes}
     process = next(name for name in _numbered(process) if name not in taken)
 
-    loader = _loader_for(files, list(present.values()))
-    model = _replay(loader, list(present.values()))
-    describer = Describer(loader, snapshot, Owners(root, snapshot))
+    # The replay has a Files of its own, so that reaching its limit leaves us able to describe what was seen.
+    model = _replay(_loader_for(Files(root), list(present.values())), list(present.values()))
+    describer = Describer(_loader_for(files, list(present.values())), snapshot, Owners(root, snapshot))
     needers = {name: file.path for file in present.values() if file.elf for name in file.elf.needed}
     libraries = [
         _described(each, file, model.get(file.key), describer, needers) for each, file in present.items()

@@ -11,16 +11,21 @@ from envcheck.model.text import package_key
 from envcheck.roots.base import Root
 
 _DPKG = "/var/lib/dpkg/info"
-# The packages that are not named after their library, by the library's stem.
-_PACKAGE_HINTS = {
+# For libraries that their package is not named after: Debian's package, or a word that its name holds.
+_DEBIAN_PACKAGES = {
     **dict.fromkeys(("libm", "libdl", "librt", "libpthread", "libutil", "libresolv", "libmvec"), "libc6"),
     **dict.fromkeys(("ld-linux-x86-64", "ld-linux-aarch64"), "libc6"),
+    "libz": "zlib1g",
+}
+_PACKAGE_WORDS = {
     **dict.fromkeys(("libamdhip64", "libhiprtc"), "hip-runtime"),
+    **dict.fromkeys(("libomp", "libiomp5"), "openmp"),
+    **dict.fromkeys(("libucp", "libucs", "libuct", "libucm"), "ucx"),
+    **dict.fromkeys(("libibverbs", "librdmacm"), "rdma-core"),
     "libhsa-runtime64": "rocr",
     "libamd_comgr": "comgr",
-    "libcrypto": "libssl3",
-    "libz": "zlib1g",
-    "libmpi": "mpi",
+    "libcrypto": "ssl",
+    "libz": "zlib",
 }
 
 
@@ -126,7 +131,7 @@ class Owners:
         name, major = stem(path), suffix(path).partition(".")[0]
         usual = name.lower().replace("_", "-")
         endings = (":arm64.list" if "aarch64" in path else ":amd64.list", ".list")
-        for guess in (_PACKAGE_HINTS.get(name), usual + major, f"{usual}-{major}", usual):
+        for guess in (_DEBIAN_PACKAGES.get(name), usual + major, f"{usual}-{major}", usual):
             yield from (guess + ending for ending in endings if guess)
         yield from (each for each in self._namesakes(_DPKG, path) if each.endswith(".list"))
 
@@ -134,7 +139,7 @@ class Owners:
         name = stem(path)
         plain = name[3:] if name.startswith("lib") else name
         words = [plain.lower().replace("_", "-").partition("-")[0].rstrip("+0123456789.")[:6]]
-        words += [_PACKAGE_HINTS[name]] if name in _PACKAGE_HINTS else []
+        words += [_PACKAGE_WORDS.get(name, "")]
         words += ["amdrocm"] if is_rocm(path) else []
         return [each for word in words if len(word) > 1 for each in self._names(folder) if word in each]
 

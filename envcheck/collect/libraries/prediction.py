@@ -9,10 +9,10 @@ from envcheck.collect.libraries.frameworks import Entry, Frameworks
 from envcheck.collect.libraries.owners import Owners
 from envcheck.collect.libraries.problems import CHECK, explained, sort_out, stand_in_problems
 from envcheck.collect.libraries.rocm import core_libraries, library_folders
-from envcheck.elf.files import File, Files
+from envcheck.elf.files import File, Files, TooLargeError
 from envcheck.elf.header import X86_64
 from envcheck.elf.loader import ARCHITECTURES, Loader
-from envcheck.elf.process import Loaded, Process, TooLargeError
+from envcheck.elf.process import Loaded, Process
 from envcheck.model.libraries import Library, LoadProblem
 from envcheck.model.library_names import file_name, stem
 from envcheck.model.snapshot import Snapshot, Unchecked

@@ -10,7 +10,7 @@ from envcheck.collect.libraries.describe import Describer
 from envcheck.elf.loader import Loader
 from envcheck.elf.process import Loaded, Process
 from envcheck.model.libraries import ENVIRONMENT, Library, LoadProblem
-from envcheck.model.library_names import file_name, is_rocm, stem, suffix
+from envcheck.model.library_names import file_name, is_misnamed, is_rocm, suffix
 from envcheck.model.snapshot import Snapshot, Unchecked
 from envcheck.model.text import listing
 
@@ -28,7 +28,7 @@ def stand_in_problems(process: Process, libraries: list[Library]) -> list[tuple[
     versioned = {each.needs.get(need.library) for each in process.loaded for need in each.elf.requires}
     found = []
     for loaded, library in zip(process.loaded, libraries):
-        misnamed = any(stem(name) != stem(library.name) for name in library.asked_for)
+        misnamed = any(is_misnamed(name, library.soname) for name in library.asked_for)
         is_foreign = misnamed or library.state == "modified"
         displaces = any(copy.bundled and copy.state != "identical" for copy in library.displaced)
         intrudes = displaces and library.found_by in ENVIRONMENT

@@ -1,0 +1,76 @@
+"""The cost of predicting libraries: against pyelftools and ldd, and as a process grows tenfold.
+
+Run it as `python benchmarks/libraries.py PYTHON`, where PYTHON is the interpreter of a venv with torch.
+"""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+import tempfile
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+
+from elftools.elf.dynamic import DynamicSegment
+from elftools.elf.elffile import ELFFile
+
+from envcheck.collect.libraries import predict
+from envcheck.collect.snapshot import collect
+from envcheck.elf.header import read_elf
+from envcheck.model.snapshot import Snapshot
+from envcheck.roots.local import FolderRoot, HostRoot
+
+
+def best_of(work: Callable[[], object]) -> float:
+    return min(timeit.repeat(work, number=1, repeat=9))
+
+
+def with_our_reader(paths: list[str]) -> None:
+    root = HostRoot()
+    for path in paths:
+        with root.open(path) as blob:
+            read_elf(blob)
+
+
+def with_pyelftools(paths: list[str]) -> None:
+    for path in paths:
+        with open(path, "rb") as file:
+            for segment in ELFFile(file).iter_segments():
+                if isinstance(segment, DynamicSegment):
+                    list(segment.iter_tags())
+
+
+def time_for_tree(count: int) -> float:
+    """For a ROCm library that needs `count` others, each a file of its own."""
+    with tempfile.TemporaryDirectory() as top:
+        folder = Path(top, "usr/lib")
+        folder.mkdir(parents=True)
+        link = ["gcc", "-shared", "-nostdlib", "-xc", "/dev/null", "-Wl,--no-as-needed", "-L."]
+        subprocess.run([*link, "-o", "empty"], cwd=folder, check=True)
+        for number in range(count):
+            (folder / f"lib{number}.so").write_bytes((folder / "empty").read_bytes())
+        needs = [f"-l{number}" for number in range(count)]
+        subprocess.run([*link, "-o", "librocrand.so.1", *needs], cwd=folder, check=True)
+        assert len(predict(FolderRoot(top), Snapshot()).libraries) == count + 1
+        return best_of(lambda: predict(FolderRoot(top), Snapshot()))
+
+
+def main(python: str) -> None:
+    snapshot = collect(HostRoot(), python)
+    paths = [library.path for library in snapshot.libraries]
+    entries = [library.path for library in snapshot.libraries if library.found_by in ("program", "import")]
+    prediction = best_of(lambda: predict(HostRoot(), snapshot._replace(libraries=())))
+    ldd = best_of(lambda: subprocess.run(["ldd", *entries], capture_output=True))
+    readers = best_of(lambda: with_pyelftools(paths)) / best_of(lambda: with_our_reader(paths))
+    print(
+        f"prediction of {len(paths)} libraries: {prediction * 1000:.1f} ms, {prediction / ldd:.2f} of ldd's time"
+    )
+    print(f"pyelftools over our reader: {readers:.1f} times the time")
+    print(f"500 libraries over 50: {time_for_tree(500) / time_for_tree(50):.1f} times the time")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    main(sys.argv[1])
