@@ -13,6 +13,7 @@ from typing import Iterator, NamedTuple
 from envcheck.roots.base import Blob
 
 MAX_SEGMENTS = 1 << 20
+MAX_FILES = 1 << 17
 MAX_NOTES = 256 << 20
 """Bytes. A thread takes up to 12 kB."""
 MAX_NOTE_COUNT = 1 << 20
@@ -80,6 +81,8 @@ def _read(blob: Blob) -> Core:
     auxiliary = dict(struct.iter_unpack("<QQ", vector))
     arguments, environ = _start_of_process(memory, vector[:32], auxiliary.get(_AT_RANDOM, 0))
     starts = {path: (start, end) for path, start, end, offset in reversed(mappings) if offset == 0}
+    if len(starts) > MAX_FILES:
+        raise CoreError(f"maps {len(starts)} files, and the limit is {MAX_FILES}")
     return Core(
         pid or None,
         signal,

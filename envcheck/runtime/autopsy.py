@@ -25,6 +25,7 @@ from envcheck.runtime.trace import Loaded, untraced
 
 MAX_SUSPECTS = 24
 LAST_LINES = 3
+JUST_BEFORE = 1.0
 _REQUESTS_TO_STOP = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _WRAPPERS = ("sh", "bash", "dash", "zsh", "ksh", "make", "timeout", "time", "uv", "pixi")
 
@@ -55,7 +56,7 @@ def examine(outcome: Outcome, before: Snapshot, environ: Mapping[str, str], matr
     victim = _first_to_die(outcome, "\n".join(texts))
     if victim.stderr:
         texts.append(victim.stderr.read().decode("utf-8", "replace"))
-    suspect = _suspect(outcome, environ, matrix) if _crashed_unseen(victim) else None
+    suspect = _suspect(outcome, environ, matrix) if _crashed_unseen(victim, outcome.status) else None
     judged = suspect or victim
     snapshot = _snapshot(judged, before, environ) if judged.loaded else _unobserved(before, outcome)
     crash = Crash(
@@ -82,7 +83,9 @@ def _first_to_die(outcome: Outcome, output: str) -> _Victim:
     itself = _victim(outcome, Death(outcome.status, seen_by="kernel"), family.leader)
     if _is_wrapper(itself):  # it passes on the status of the last thing that it ran
         for loss in reversed(family.failures):
-            if loss.status == outcome.status and outcome.ended - loss.time < RECENT:
+            # An unknown status may have been 0, so only a process that ended with the wrapper counts.
+            patience = JUST_BEFORE if loss.status is None else RECENT
+            if loss.status in (outcome.status, None) and outcome.ended - loss.time < patience:
                 child = _victim(outcome, Death(loss.status, seen_by="kernel"), loss.member)
                 if not _is_wrapper(child):
                     return child
@@ -109,9 +112,9 @@ def _is_wrapper(victim: _Victim) -> bool:
     return posixpath.basename((victim.loaded and victim.loaded.program) or "") in _WRAPPERS
 
 
-def _crashed_unseen(victim: _Victim) -> bool:
+def _crashed_unseen(victim: _Victim, final_status: int) -> bool:
     """Whether a launcher or a shell only passed on the crash of a process that was gone before we looked."""
-    status = victim.death.status or 0
+    status = victim.death.status or final_status
     return status - 128 in FATAL_SIGNALS or (-status in FATAL_SIGNALS and victim.loaded is None)
 
 

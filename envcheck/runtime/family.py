@@ -7,6 +7,7 @@ for less than the time between two looks is missed.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import fcntl
 import os
 import resource
@@ -31,7 +32,8 @@ FATAL_SIGNALS = frozenset(
     signal.Signals[f"SIG{name}"] for name in ("ABRT", "BUS", "FPE", "ILL", "KILL", "SEGV", "SYS", "TRAP")
 )
 
-_PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 0xC040FF0B, 1 << 3
+_syscall = ctypes.CDLL(None).syscall
+_PIDFD_OPEN, _PIDFD_GET_INFO, _PIDFD_INFO_EXIT = 434, 0xC040FF0B, 1 << 3
 _PIDFD_INFO = struct.Struct("=Q52xi")  # the mask and the wait status
 _DISMISSED = {code for number in (signal.SIGTERM, signal.SIGINT) for code in (-number, 128 + number)}
 
@@ -77,7 +79,7 @@ class Family:
         self.members = {leader: self.leader}
         self.losses: deque[Loss] = deque(maxlen=MAX_DEATHS)
         self.failures: deque[Loss] = deque(maxlen=MAX_DEATHS)
-        """Processes that only gave an exit code above 0, as many do in a healthy job."""
+        """Processes that gave an exit code above 0, as many do in a healthy job, or an unknown one."""
         self.rank_losses: dict[int | None, Loss] = {}
 
     def look(self) -> None:
@@ -103,10 +105,8 @@ class Family:
 
     def find(self, pid: int | None, rank: int | None) -> Member | None:
         """The process that a launcher's message means."""
-        known = [
-            *(loss.member for loss in (*self.rank_losses.values(), *self.losses)),
-            *self.members.values(),
-        ]
+        dead = (*self.rank_losses.values(), *self.losses, *reversed(self.failures))
+        known = [*(loss.member for loss in dead), *self.members.values()]
         if pid is not None:
             return next((member for member in known if member.pid == pid), None)
         return next((member for member in known if member.is_rank and member.rank == rank), None)
@@ -134,10 +134,9 @@ class Family:
         # Until it calls exec, a forked process has its parent's libraries and writes to its parent's file.
         member = self.members[pid] = Member(pid, parent, parent.loaded)
         self._refresh(member)
-        if len(self.members) <= self._most:
-            with contextlib.suppress(OSError, AttributeError):  # before Linux 5.3, it is polled
-                member.handle = os.pidfd_open(pid)
-                self._selector.register(member.handle, selectors.EVENT_READ, member)
+        member.handle = open_handle(pid) if len(self.members) <= self._most else None
+        if member.handle is not None:  # or else it is polled
+            self._selector.register(member.handle, selectors.EVENT_READ, member)
 
     def _refresh(self, member: Member) -> None:
         member.loaded = self._trace.living.get(member.pid, member.loaded)
@@ -178,8 +177,14 @@ class Family:
                 self.rank_losses.setdefault(member.rank, loss)
         elif status is not None and -status in FATAL_SIGNALS:
             self.losses.append(loss)
-        elif status is not None and status > 0:
+        elif status is None or status > 0:
             self.failures.append(loss)
+
+
+def open_handle(pid: int) -> int | None:
+    """A pidfd, since Linux 5.3. Not through `os`: conda's Python is built without that function."""
+    handle: int = _syscall(ctypes.c_long(_PIDFD_OPEN), ctypes.c_long(pid), ctypes.c_long(0))
+    return handle if handle >= 0 else None
 
 
 def _all_pids() -> set[int]:

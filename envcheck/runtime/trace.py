@@ -31,7 +31,7 @@ MAX_READ = 32 << 20
 ABANDONED_AFTER = 3600
 
 _NAME = ".envcheck-trace-"
-_LINE = re.compile(rb"\t(?:object=(.*) \[\d+\]|Initial object scopes)$", re.MULTILINE)
+_LINE = re.compile(rb"^ *\d+:\t(?:object=(.*) \[\d+\]|Initial object scopes)$", re.MULTILINE)
 
 
 class Loaded:

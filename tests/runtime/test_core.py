@@ -102,6 +102,13 @@ def test_what_is_no_core_is_refused_with_the_reason(content, cause):
         probe_core("file")
 
 
+@pytest.mark.parametrize("limit", ["MAX_SEGMENTS", "MAX_FILES", "MAX_NOTES"])
+def test_a_core_past_a_limit_is_refused(dump_core, faulty, monkeypatch, limit):
+    monkeypatch.setattr(f"envcheck.elf.core.{limit}", 2)
+    with pytest.raises(EnvcheckError, match="limit"):
+        probe_core(str(dump_core([faulty[0]])))
+
+
 def test_programs_fifos_and_missing_files_are_refused():
     os.mkfifo("fifo")
     for path, cause in (

@@ -67,6 +67,12 @@ def test_only_the_last_program_of_a_process_counts(tracer, start):
     assert not any("tinfo" in path for path in tracer.of(process.pid).libraries)
 
 
+def test_only_the_loaders_own_lines_count():
+    loaded = trace.Loaded()
+    loaded.take(b"\tobject=" * 1_000_000 + b"\n 7:\t scope 0: a\tobject=/b [0]\n")
+    assert loaded.program is None
+
+
 def test_links_and_fifos_among_the_records_are_not_followed(tracer, tmp_path):
     prefix, precious = tracer.variables["LD_DEBUG_OUTPUT"], tmp_path / "precious"
     precious.write_bytes(bytes(trace.MAX_FILE + 1))
@@ -128,7 +134,7 @@ def test_a_report_is_saved_even_if_the_state_folder_cannot_be_made(tmp_path, mon
 @pytest.mark.parametrize("kernel", ["with pidfds", "without"])
 def test_a_rank_that_is_started_afresh_is_no_longer_blamed(start, kernel, monkeypatch):
     if kernel == "without":
-        monkeypatch.delattr(os, "pidfd_open")
+        monkeypatch.setattr(family, "open_handle", lambda pid: None)
     with selectors.PollSelector() as selector:
         watched = family.Family(os.getpid(), trace.LoaderTrace({}, "not needed"), selector)
 

@@ -35,6 +35,12 @@ for rank in reversed(ranks):
     time.sleep(0.3)
 sys.exit(1)
 """
+FORGETFUL = """
+from envcheck.cli import main
+from envcheck.runtime import family
+family._wait_status = lambda member: None
+raise SystemExit(main())
+"""
 MEMORY_FAULT = (
     ":0:rocdevice.cpp :2603: 7586688823011 us: Device::callbackQueue aborting with error : "
     "HSA_STATUS_ERROR_MEMORY_FAULT: Agent attempted to access an inaccessible address. code: 0x2b"
@@ -135,7 +141,7 @@ def test_a_gpu_fault_is_explained_from_the_output_and_the_launchers_word(log):
 
 def test_the_real_message_is_read_from_the_file_that_a_ranks_own_output_went_to():
     rank = f"sleep 2.5; echo {shlex.quote(MEMORY_FAULT)} >&2; kill -ABRT $$"
-    Path("launch").write_text(f"RANK=2 sh -c {shlex.quote(rank)} 2>rank2.txt & wait; rm rank2.txt; exit 1")
+    Path("launch").write_text(f"RANK=2 sh -c {shlex.quote(rank)} 2>rank2.txt; rm rank2.txt; exit 1")
     done, report = crash("bash", "launch")
     assert "HSA_STATUS_ERROR_MEMORY_FAULT" in after(done).partition("Likely cause:")[2]
     assert report["snapshot"]["crash"]["first"]["stderr"].endswith("/rank2.txt")
@@ -147,11 +153,14 @@ def test_a_preloaded_library_with_signal_handlers_of_its_own_does_no_harm(mpi):
     assert mpi.mpich in after(done)
 
 
-def test_behind_a_script_the_program_that_failed_is_judged_in_its_own_venv(venv):
+@pytest.mark.parametrize("kernel", ["this one", "one that forgets statuses"])
+def test_behind_a_script_the_program_that_failed_is_judged_in_its_own_venv(venv, kernel):
     write_tree(venv[1], _distribution("marker", "1.0"))
     failing = "import time; time.sleep(2.5); raise SystemExit(3)"  # longer than the longest pause
     script = f"export NCCL_DEBUG=INFO PATH=$PWD/venv/bin:$PATH; python -c '{failing}'; exit $?"
-    snapshot = crash("sh", "-c", script)[1]["snapshot"]
+    envcheck = ENVCHECK if kernel == "this one" else [sys.executable, "-c", FORGETFUL]
+    assert subprocess.run([*envcheck, "run", "-o", "report.json", "--", "sh", "-c", script]).returncode == 3
+    snapshot = json.loads(Path("report.json").read_text())["snapshot"]
     assert snapshot["crash"]["first"]["command"].startswith("python -c")
     assert (list(snapshot["packages"]), snapshot["env"]["NCCL_DEBUG"]) == (["marker"], "INFO")
 
