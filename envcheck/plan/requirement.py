@@ -27,6 +27,7 @@ _LINUX = {
     "platform_python_implementation": "CPython",
 }
 _ARCHIVES = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_PLAIN = re.compile(r"([A-Za-z0-9]+(?:[._-][A-Za-z0-9]+)*)(==[0-9]{1,9}(?:\.[0-9]{1,9}){0,7})?")
 _NAMED_URL = re.compile(r"[A-Za-z0-9][\w.-]*\s*(?:\[[^\]]*\]\s*)?@")
 
 
@@ -73,6 +74,8 @@ def parse_requirement(text: str, origin: str = "") -> Wanted | None:
     text = text.strip()
     if len(text) > MAX_REQUIREMENT:
         return None
+    if (plain := _PLAIN.fullmatch(text)) and not text.endswith(_ARCHIVES):  # most are, and it is far quicker
+        return Wanted(text, package_key(plain[1]), SpecifierSet(plain[2] or ""), origin=origin)
     if _is_location(text) and not _NAMED_URL.match(text):
         return _at(re.split(r"\s;|;\s", text)[0].strip(), Wanted(text, None, origin=origin))
     try:

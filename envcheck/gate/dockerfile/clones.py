@@ -83,7 +83,7 @@ class Clones:
 
     def _at(self, folder: str) -> Clone | None:
         """The repository that a folder is in. The base's working folder is not known, so names count too."""
-        self._reading.budget.spend(0, len(self._clones))
+        self._reading.budget.spend(len(self._clones) // 8)
         newest = self._clones[::-1]
         within = [each for each in newest if f"{folder}/".startswith(posixpath.join(each.folder, ""))]
         alike = [each for each in newest if posixpath.basename(each.folder) in folder.split("/")]

@@ -17,6 +17,7 @@ from envcheck.model.report import Location
 
 _KEYWORDS = "add arg cmd copy entrypoint env expose from healthcheck label maintainer onbuild run shell"
 KEYWORDS = (*_KEYWORDS.split(), "stopsignal", "user", "volume", "workdir")
+MAX_HEREDOCS = 100
 _WORD = re.compile(r"""(?:[^\s"'\\]+|\\.|"(?:[^"\\]|\\.)*"|'[^']*'|["'\\])+""", re.DOTALL)
 _DIRECTIVE = re.compile(r"#\s*([a-zA-Z]+)\s*=(.*)")
 _HEREDOC = re.compile(r"\d*<<(-?)([^<]+)")
@@ -141,12 +142,14 @@ def _instruction(joined: Source, rest: Iterator[tuple[int, str]]) -> Instruction
 def _heredoc(
     written: str, indented: bool, rest: Iterator[tuple[int, str]], owner: Instruction
 ) -> tuple[Heredoc, int]:
+    file, line_number = owner.location
+    if len(owner.heredocs) == MAX_HEREDOCS:
+        raise EnvcheckError(f"{file}:{line_number}: more than the limit of {MAX_HEREDOCS} here-documents")
     name, body = re.sub(r"""["'\\]""", "", written), list[str]()
     for number, line in rest:
         line = line.lstrip("\t") if indented else line
         if line == name:
-            content = Source.of("".join(body), owner.location.file, number - len(body))
+            content = Source.of("".join(body), file, number - len(body))
             return Heredoc(name, content, name == written), number
         body.append(line + "\n")
-    file, line_number = owner.location
     raise EnvcheckError(f"{file}:{line_number}: the here-document {name[:40]!r} is never closed")

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from envcheck.gate.shell.words import skip
+from envcheck.gate.shell.words import ShellSyntaxError, skip
 
+MAX_TOKENS = 50_000
 _BLANK = re.compile(r"(?:[ \t\f\v]|\\\n|#[^\n]*)*")
 _OPERATOR = re.compile(r"&&|\|\||;;&?|;&|\|&|[;|()\n]|&(?!>)")
 _REDIRECTION = re.compile(r"\d{0,3}(?:<<<|<<-?|<[&>]|>[>&|]|[<>](?!\())|&>>?")
@@ -28,6 +29,8 @@ def tokenize(text: str) -> list[Token]:
     delimiters: list[tuple[Token, bool]] = []
     position = 0
     while (position := _after_blanks(text, position)) < len(text):
+        if len(tokens) == MAX_TOKENS:
+            raise ShellSyntaxError(f"it has more than {MAX_TOKENS} words")
         if found := _OPERATOR.match(text, position):
             token = Token("operator", found[0], position)
         elif found := _REDIRECTION.match(text, position):
