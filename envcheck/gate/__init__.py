@@ -34,6 +34,7 @@ class Gate:
     ) -> None:
         self._matrix, self._waivers, self._options = matrix, waivers, options or Options()
         self._reports: dict[str, Report] = {}
+        self._readings: dict[str, Reading] = {}
         self._inline: dict[str, list[InlineWaiver]] = {}
 
     @property
@@ -48,10 +49,10 @@ class Gate:
             if os.path.isabs(path) and not (relative := os.path.relpath(path)).startswith(".."):
                 path = relative
             if path not in self._reports:
-                reading = read_file(path, self._matrix, self._options)
+                self._readings[path] = reading = read_file(path, self._matrix, self._options)
                 self._reports[path] = _judged(reading)
                 self._inline.update(reading.waivers)
-                requirements += [path] if reading.is_requirements and path != "-" else []
+                requirements += [path] if reading.is_fragment and path != "-" else []
         for path in dockerfiles_near(requirements[0]) if requirements else ():
             if path not in self._reports:
                 self._add_as_installed(requirements, path)
@@ -79,12 +80,9 @@ class Gate:
         if baseline:
             kept, old = baseline.split(kept)
             waived += old
-        if len(reports) == 1:
-            snapshot = next(iter(reports.values())).snapshot
-            verdict, reason = decide(snapshot, self._matrix, kept)
-        else:
-            snapshot = Snapshot("plan", f"{len(reports)} files")
-            verdict, reason = self._worst(kept)
+        verdict, reason = self._verdict(kept)
+        snapshots = [report.snapshot for report in reports.values()]
+        snapshot = snapshots[0] if len(reports) == 1 else Snapshot("plan", f"{len(reports)} files")
         gaps = dict.fromkeys(
             gap if len(reports) == 1 else _naming(gap, path)
             for path, report in reports.items()
@@ -92,16 +90,23 @@ class Gate:
         )
         return Report(verdict, tuple(kept), tuple(gaps), snapshot, tuple(waived), reason, self._matrix.date)
 
-    def _worst(self, findings: Sequence[Finding]) -> tuple[Verdict, str]:
+    def _verdict(self, findings: Sequence[Finding]) -> tuple[Verdict, str]:
+        """The worst of the images'. A requirements file is only a part of one, and counts if there is none."""
         if any(finding.severity == "error" for finding in findings):
             return decide(Snapshot("plan"), self._matrix, findings)
         standing = {(finding.id, finding.location) for finding in findings}
-        for path, report in self._reports.items():
+        images = [path for path in self._reports if not self._readings[path].is_fragment] or list(
+            self._reports
+        )
+        for path in images:
+            report = self._reports[path]
             own = [finding for finding in report.findings if (finding.id, finding.location) in standing]
             verdict, reason = decide(report.snapshot, self._matrix, own)
-            if verdict != "known-good":
-                return verdict, f"{path}: {reason}"
-        return "known-good", f"all {len(self._reports)} files are"
+            if verdict == "known-good" and self._readings[path].gaps:
+                verdict, reason = "untested", "some steps could not be followed"
+            if verdict != "known-good" or len(images) == 1:
+                return verdict, reason if len(self._reports) == 1 else f"{path}: {reason}"
+        return "known-good", f"all {len(images)} images are"
 
     def _after_waivers(self, findings: Iterable[Finding]) -> tuple[list[Finding], list[Waived]]:
         kept, waived = [], []

@@ -34,7 +34,7 @@ def _read_requirements(source: Source, reading: Reading) -> None:
     def read(path: str) -> Source | None:
         return source if path == source.file else read_within(project_folders(source.file)[-1], path)
 
-    request, reading.is_requirements = Request(reading, read, {}), True
+    request, reading.is_fragment = Request(reading, read, {}), True
     is_constraints = "constraints" in os.path.basename(source.file).lower()
     request.add(Arguments([("-r", source.file)], []), "", reading.start)
     if is_constraints:  # ranges are what such a file is for

@@ -25,7 +25,8 @@ class Options(NamedTuple):
 class Reading:
     def __init__(self, path: str, matrix: Matrix, options: Options) -> None:
         self.path, self.matrix, self.options = path, matrix, options
-        self.is_requirements = False
+        self.is_fragment = False
+        """Whether it describes no whole image, as a requirements file does not."""
         self.budget = Budget(path)
         self.findings: list[Finding] = []
         self.gaps: list[Unchecked] = []

@@ -27,6 +27,7 @@ from envcheck.waivers import spec_waivers
 def read_spec(path: str, reading: Reading) -> None:
     """A spec or its lock, and with them the Dockerfiles beside it that were generated from it."""
     if path.endswith(".toml") and {key.strip().lower() for key in read_toml(path)} <= {"format", "waiver"}:
+        reading.is_fragment = True
         return
     project = open_project(path)
     lock = _read_project(project, reading)

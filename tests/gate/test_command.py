@@ -31,7 +31,8 @@ def test_several_files_give_one_report_that_check_reads(cli, project):
 
 def test_the_verdict_of_several_files_is_the_worst(cli, project):
     write_tree(project, {"a": f"FROM {ROCM}\n", "b": f"FROM {ROCM}\n", "c": f"FROM {PLAIN}\n"})
-    assert cli("gate", "a", "b", "--strict").status == 0
+    write_tree(project, {"requirements.txt": "a==1\n"})
+    assert cli("gate", "a", "b", "requirements.txt", "--strict").status == 0
     assert (cli("gate", "a", "c").status, cli("gate", "a", "c", "--strict").status) == (0, 1)
 
 

@@ -21,6 +21,7 @@ _VALUED = {
     "init": "-b --initial-branch",
     "remote": "-t -m",
 }
+_NO_REF = re.compile(r"HEAD|\.|.*/|.*\.(?:py|txt|toml|cfg|sh|cmake|c|cpp|h|hpp|md)")
 _REMOTE = re.compile(r"(?:https?|git|ssh)://|[\w.-]+@[\w.-]+:")
 
 
@@ -64,6 +65,8 @@ class Clones:
         if verb == "clone" and operands:
             target = absolute(operands[1] if operands[1:] else repository_name(operands[0]), folder)
             ref = arguments.last("--revision", "-b", "--branch")
+            if not command.certain and self._clones and self._clones[-1].folder == target:
+                self._clones.pop()  # one or the other is made, and what follows is done to either
             self._clones.append(Clone(target, command.location, operands[0], ref))
             files.write(target, None)
             return self._clones[-1]
@@ -71,24 +74,29 @@ class Clones:
             target = absolute(operands[0] if operands else ".", folder)
             self._clones.append(Clone(target, command.location, filled=False))
             return self._clones[-1]
-        if (clone := self._at(folder)) and not ("--" in rest[:-1] and verb == "checkout"):
+        may_pin = any(pins.is_commit(each) or not known(each) or each == "FETCH_HEAD" for each in operands)
+        if (clone := self._at(folder, or_newest=may_pin)) and not ("--" in rest[:-1] and verb == "checkout"):
             _update(clone, verb, arguments, command.location)
         return None
 
     def compare(self, command: Command) -> None:
         """`test "$(git rev-parse HEAD)" = COMMIT` holds a clone to a commit as well as a checkout does."""
         commits = [word for word in command.words if len(word) == 40 and pins.is_commit(word)]
-        if commits and not all(map(known, command.words)) and (clone := self._at(command.path("."))):
+        if (
+            commits
+            and not all(map(known, command.words))
+            and (clone := self._at(command.path("."), or_newest=True))
+        ):
             clone.ref = commits[0]
 
-    def _at(self, folder: str) -> Clone | None:
+    def _at(self, folder: str, *, or_newest: bool) -> Clone | None:
         """The repository that a folder is in. The base's working folder is not known, so names count too."""
         self._reading.budget.spend(len(self._clones) // 8)
         newest = self._clones[::-1]
         within = [each for each in newest if f"{folder}/".startswith(posixpath.join(each.folder, ""))]
         alike = [each for each in newest if posixpath.basename(each.folder) in folder.split("/")]
-        # With none that fits, the folder was reached in a way that we did not follow, such as `mv`.
-        found = sorted(within, key=lambda each: -len(each.folder)) or alike or newest
+        # With none that fits, the folder may have been reached in a way that we do not follow, such as `mv`.
+        found = sorted(within, key=lambda each: -len(each.folder)) or alike or (newest if or_newest else [])
         return found[0] if found else None
 
     def report(self) -> None:
@@ -121,5 +129,5 @@ def _update(clone: Clone, verb: str, arguments: Arguments, location: Location) -
         fetched, _, fetched_as = (clone.fetched or "").partition(":")
         if ref in ("FETCH_HEAD", fetched_as):
             clone.ref, clone.filled = fetched or None, True
-        elif ref not in ("HEAD", "."):
+        elif not _NO_REF.fullmatch(ref):
             clone.ref, clone.filled = ref, True

@@ -15,6 +15,7 @@ from envcheck.gate.reading import place_text
 from envcheck.gate.shell.words import known
 from envcheck.model.report import Location
 from envcheck.model.snapshot import Component, Snapshot
+from envcheck.plan import without_packages
 
 SYSTEM_PYTHON = ""
 _TARGET_LISTS = re.compile(
@@ -78,6 +79,16 @@ class Stage:
         if certain and self.rocm_repository:
             self.components["rocm"] = Component(self.rocm_repository, place_text(location))
             self.places["rocm"] = location
+
+    def take_pythons(self, other: Stage, source: str, destination: str) -> None:
+        """Take over the environments in a folder that is copied from another stage."""
+        own = without_packages(self.pythons[SYSTEM_PYTHON].snapshot, ["torch"])
+        for key, python in list(other.pythons.items()):
+            if key.startswith("/") and f"{key}/".startswith(posixpath.join(source, "")):
+                folder = posixpath.normpath(posixpath.join(destination, key[len(source) :].lstrip("/")))
+                self.pythons[folder] = python._replace(
+                    snapshot=own._replace(packages=python.snapshot.packages)
+                )
 
     def environment(self, variables: Mapping[str, str], program: str = "") -> str:
         """The Python environment that a program belongs to, or that these variables select."""

@@ -31,7 +31,7 @@ from envcheck.gate.source import Source
 from envcheck.model.report import Location
 
 _SECRET = re.compile(
-    "TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|(?:^|_)(?:KEY|PAT|PASS|AUTH)(?:_|$)", re.IGNORECASE
+    "TOKEN(?!IZ)|SECRET|PASSWORD|PASSWD|CREDENTIAL|(?:^|_)(?:KEY|PAT|PASS|AUTH)(?:_|$)", re.IGNORECASE
 )
 
 
@@ -122,7 +122,7 @@ class Steps:
         *sources, target = [expand(w, scope) for w in instruction.json_words or instruction.words] or [""]
         destination = absolute(target, stage.workdir)
         stage.note_file(destination)
-        origin = self._files(next(iter(instruction.flag("from")), None), instruction, stage, scope)
+        origin, other = self._from(next(iter(instruction.flag("from")), None), instruction, stage, scope)
         for heredoc in instruction.heredocs:
             content = heredoc.content
             if heredoc.expands:
@@ -142,6 +142,9 @@ class Steps:
                 )
             elif origin:
                 stage.files.copy(origin, source, destination)
+                if other:
+                    self._reading.budget.spend(len(other.pythons))
+                    stage.take_pythons(other, absolute(source, "/"), destination)
             else:
                 stage.files.write(destination, None)
 
@@ -161,18 +164,19 @@ class Steps:
         elif not pins.is_commit(ref):
             self._reading.findings.append(pins.unpinned_clone(repository, ref, "ADD", instruction.location))
 
-    def _files(
+    def _from(
         self, name: str | None, instruction: Instruction, stage: Stage, scope: Scope
-    ) -> Context | Files | None:
-        """Where a COPY or a mount reads from. What another stage rebuilt is taken to come along."""
+    ) -> tuple[Context | Files | None, Stage | None]:
+        """What a COPY or a mount reads from, and its stage. What that stage rebuilt is taken to come along."""
         if name is None:
-            return self._context
+            return self._context, None
         other = self._origin(expand(name, scope), instruction.location)
-        if other:
-            stage.components.update(
-                {k: each for k, each in other.components.items() if each.variant == "rebuilt"}
-            )
-        return other.files if other else None
+        if other is None:
+            return None, None
+        stage.components.update(
+            (key, each) for key, each in other.components.items() if each.variant == "rebuilt"
+        )
+        return other.files, other
 
     def _run(self, instruction: Instruction, stage: Stage, scope: Scope) -> None:
         mounted = []
@@ -180,7 +184,7 @@ class Steps:
             target = absolute(expand(mount.get("target", ""), scope), stage.workdir)
             stage.note_file(target)
             if mount.get("type", "bind") == "bind":
-                origin = self._files(mount.get("from"), instruction, stage, scope)
+                origin, _ = self._from(mount.get("from"), instruction, stage, scope)
                 mounted.append((target, stage.files.fork()))
                 stage.files.write(target, None)
                 if origin:
