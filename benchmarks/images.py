@@ -36,6 +36,7 @@ SMALL, LARGE = "localhost/envcheck-benchmark:small", "localhost/envcheck-benchma
 
 class Run(NamedTuple):
     seconds: float
+    processor: float
     megabytes: float
     written: int
     facts: Any
@@ -49,7 +50,13 @@ def probe(*arguments: str, prefix: Sequence[str] = ()) -> Run:
         usage = os.wait4(process.pid, 0)[2]
     snapshot = json.loads(output)["snapshot"]
     facts = [snapshot[key] for key in ("components", "packages", "libraries")]
-    return Run(time.perf_counter() - start, usage.ru_maxrss / 1000, usage.ru_oublock * 512, facts)
+    return Run(
+        time.perf_counter() - start,
+        usage.ru_utime + usage.ru_stime,
+        usage.ru_maxrss / 1000,
+        usage.ru_oublock * 512,
+        facts,
+    )
 
 
 def write_filler(path: Path) -> None:
@@ -180,7 +187,8 @@ def main() -> None:
         for label, path in archives(scratch, layers):
             run = probe(str(path))
             assert run.facts == expected
-            print(f"{label}: {run.seconds:.1f} s, {run.megabytes:.0f} MB, {run.written} bytes written")
+            cost = f"{run.seconds:.1f} s ({run.processor:.1f} s of CPU), {run.megabytes:.0f} MB"
+            print(f"{label}: {cost}, {run.written / 1e6:.0f} MB written to disk")
 
 
 if __name__ == "__main__":

@@ -73,6 +73,7 @@ def exported_files(engine: Engine, image: StoredImage) -> Iterator[Files]:
         contextlib.closing(LayerTree(budget)) as tree,
     ):
         tree.add(Stream(lambda: _Export(engine, name), budget))
+        budget.is_indexed = True
         yield tree
 
 

@@ -50,6 +50,7 @@ def _open(stack: contextlib.ExitStack, path: str, name: str | None) -> tuple[Ima
             tree.add(decompressed(layers[layer], budget))
         except (DamagedError, OSError) as error:
             raise DamagedError(f"layer {layer}: {error}") from None
+    budget.is_indexed = True
 
     settings = config.config or Settings()
     env = dict(each.partition("=")[::2] for each in settings.Env or ())

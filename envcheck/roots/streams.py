@@ -20,7 +20,9 @@ from envcheck.roots.tar import RECORD, is_tar
 
 BLOCK = 64 << 10
 PAGE = 8 << 10
-RECENT_MEMORY = 16 << 20
+RECENT_MEMORY = 24 << 20
+LOOK_BACK = 64
+"""How many blocks before a wanted one are remembered, since readers of ELF files jump back a little."""
 KEPT_MEMORY = 48 << 20
 DECODER_MEMORY = 40 << 20
 MAX_DECODERS = 16
@@ -41,6 +43,8 @@ class Budget:
     def __init__(self) -> None:
         self.stored = 0
         """The size of the input."""
+        self.is_indexed = False
+        """Whether the first pass is over, so that reads now come from the probe."""
         self.unpacked = 0
         self.kept = 0
         self.spacing = 1 << 20
@@ -111,6 +115,8 @@ class Stream(Blob):
         pages = _covering(offset, end, PAGE)
         if all(page in self._kept for page in pages):
             return b"".join(zlib.decompress(self._kept[page]) for page in pages)[offset % PAGE :][:length]
+        if length <= PAGE and self._budget.is_indexed:
+            self.keep(offset, length)  # what a probe reads once, it often reads again
         return b"".join(
             self._block(number)[max(0, offset - number * BLOCK) : end - number * BLOCK]
             for number in takewhile(lambda each: each * BLOCK < self.size, _covering(offset, end, BLOCK))
@@ -133,6 +139,8 @@ class Stream(Blob):
             for number in range(decoder.position // BLOCK, wanted + 1):
                 block = decoder.take(BLOCK)
                 self._keep_wanted(number, block)
+                if wanted - LOOK_BACK <= number < wanted and decoder.position <= self._reached:
+                    budget.remember(self, number, block)
                 if decoder.position > self._reached:
                     budget.unpacked += decoder.position - self._reached
                     self._reached = decoder.position

@@ -1,5 +1,6 @@
 import gzip
 import random
+from pathlib import Path
 
 import pytest
 import zstandard
@@ -52,9 +53,20 @@ def test_gzip_goes_back_to_a_bookmark_and_not_to_the_start():
     assert 0 < packed.count < 3 << 20
 
 
+def test_what_a_probe_has_read_is_not_decoded_again():
+    packed, budget = Counted(zstandard.compress(DATA)), Budget()
+    stream = decompressed(packed, budget)
+    stream.finish()
+    budget.is_indexed = True
+    offsets = range(100, len(DATA), 1 << 20)
+    first = [stream.read(offset, 32) for offset in offsets]
+    packed.count = 0
+    assert [stream.read(offset, 32) for offset in offsets] == first == [DATA[at : at + 32] for at in offsets]
+    assert packed.count == 0
+
+
 def test_metadata_and_library_headers_need_no_second_pass():
-    with open("/bin/sh", "rb") as stream:
-        library = stream.read(4096) + DATA[: 2 << 20]
+    library = Path("/bin/sh").read_bytes()
     files = {"filler": DATA[: 1 << 20], "x-1.dist-info/METADATA": "Name: x", "lib/libx.so.1": library}
     packed = Counted(zstandard.compress(layer({**files, "more": DATA[: 1 << 20]})))
     budget = Budget()
