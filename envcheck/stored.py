@@ -10,11 +10,14 @@ from envcheck.files import display_name, read_text
 from envcheck.matrix import Matrix, load_matrix
 from envcheck.model.codec import decode
 from envcheck.model.errors import EnvcheckError
+from envcheck.model.logs import LogMatch
 from envcheck.model.report import SCHEMA, Report
 from envcheck.model.snapshot import Snapshot
-from envcheck.model.text import scrub, size_text
+from envcheck.model.text import size_text
 
 MAX_PASTED = 4 << 20
+_JSON_START = re.compile(r'\s*(?:\{\s*(?:["}]|$)|\[\])')
+_REPORT_START = re.compile(r'\{[\s>]{0,40}"schema": ?\d')
 _HINT = "paste the output of `envcheck probe`, `python -m torch.utils.collect_env`, `rocminfo` or `pip list`"
 
 
@@ -29,17 +32,10 @@ def read_case(path: str | None, logs: Sequence[str], matrix: Matrix) -> Snapshot
         raise EnvcheckError("there is nothing to check: give a report, a log or both")
     name = display_name(path or logs[0])
     text = "" if path is None else read_text(path)
+    matches, heads = _read_logs(logs, matrix) if logs else ((), ())
     saved = _json_in(text)
-    snapshot = (
-        parse_report(saved, name).snapshot if saved else _pasted(text, name, matrix, may_be_empty=bool(logs))
-    )
-    if not logs:
-        return snapshot
-    from envcheck.logs import scan_file
-
-    return snapshot._replace(
-        log=(*(snapshot.log or ()), *(match for log in logs for match in scan_file(log, matrix)))
-    )
+    snapshot = parse_report(saved, name).snapshot if saved else _pasted(text, name, matrix, heads)
+    return snapshot._replace(log=(*(snapshot.log or ()), *matches)) if logs else snapshot
 
 
 def parse_report(text: str, name: str) -> Report:
@@ -57,29 +53,34 @@ def parse_report(text: str, name: str) -> Report:
     return decode(Report, {"verdict": "untested", **document}, name)
 
 
+def _read_logs(paths: Sequence[str], matrix: Matrix) -> tuple[Sequence[LogMatch], Sequence[str]]:
+    from envcheck.logs import read_log
+
+    logs = [read_log(path, matrix) for path in paths]
+    return [match for log in logs for match in log.matches], [log.head for log in logs]
+
+
 def _json_in(text: str) -> str | None:
-    """A whole file of JSON, or a JSON report inside a code fence."""
-    head = text.lstrip()
-    if (head.startswith("{") and head[1:200].lstrip()[:1] in ('"', "}", "")) or head.rstrip()[:2] == "[]":
-        return text
-    start = re.search(r'\{\s{0,8}"schema": ?\d', text)
-    return text[start.start() :].partition("\n```")[0] if start and '"snapshot"' in text else None
+    """A whole file of JSON, or a JSON report among other text. One that was cut short is given as it is."""
+    start = _REPORT_START.search(text) if '"snapshot"' in text else None
+    if not start:
+        return text if _JSON_START.match(text) else None
+    rest = re.sub(r"(?m)^(?:> ?){1,20}", "", text[start.start() :])
+    try:
+        return rest[: json.JSONDecoder().raw_decode(rest)[1]]
+    except (ValueError, RecursionError):
+        return rest.partition("\n```")[0]
 
 
-def _pasted(text: str, name: str, matrix: Matrix, *, may_be_empty: bool) -> Snapshot:
-    from envcheck.logs import scan_text
-    from envcheck.pasted import read_pasted
-    from envcheck.pasted.assemble import has_facts
+def _pasted(text: str, name: str, matrix: Matrix, log_heads: Sequence[str]) -> Snapshot:
+    from envcheck.pasted import has_facts, read_pasted
 
     if len(text) > MAX_PASTED:
         raise EnvcheckError(
             f"{name}: over {size_text(MAX_PASTED)}, too long for a pasted report; give a log with --log"
         )
-    snapshot = read_pasted("\n".join(map(scrub, text.split("\n"))), name, matrix)
-    # People paste the error together with the environment.
-    matches = scan_text(text, matrix) if text else ()
-    if not (has_facts(snapshot) or matches or may_be_empty):
-        raise EnvcheckError(
-            f"{name}: {'no fact that envcheck knows is in it' if text.strip() else 'it is empty'}; {_HINT}"
-        )
-    return snapshot._replace(log=matches or None)
+    snapshot = read_pasted(text, name, matrix, log_heads)
+    if not has_facts(snapshot) and not log_heads:
+        fault = "no fact that envcheck knows is in it" if text.strip() else "it is empty"
+        raise EnvcheckError(f"{name}: {fault}; {_HINT}")
+    return snapshot

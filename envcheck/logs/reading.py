@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import itertools
+from typing import NamedTuple
 
 from envcheck.files import display_name, encoding_of, open_input
 from envcheck.logs.scanner import BLOCK, Scanner
@@ -11,6 +12,7 @@ from envcheck.matrix import Matrix
 from envcheck.model.errors import EnvcheckError
 from envcheck.model.logs import LogMatch
 
+HEAD = 64 << 10
 _UNPACKERS = {
     b"\x1f\x8b": "zcat",
     b"\x28\xb5\x2f\xfd": "zstdcat",
@@ -20,6 +22,12 @@ _UNPACKERS = {
 }
 
 
+class Log(NamedTuple):
+    matches: tuple[LogMatch, ...]
+    head: str
+    """Its first whole lines, where programs say what they run on."""
+
+
 def scan_text(text: str, matrix: Matrix) -> tuple[LogMatch, ...]:
     scanner = Scanner(matrix)
     scanner.feed(text.encode("utf-8", "replace"))
@@ -27,6 +35,10 @@ def scan_text(text: str, matrix: Matrix) -> tuple[LogMatch, ...]:
 
 
 def scan_file(path: str, matrix: Matrix) -> tuple[LogMatch, ...]:
+    return read_log(path, matrix).matches
+
+
+def read_log(path: str, matrix: Matrix) -> Log:
     """Stream a file, or standard input for `-`, in UTF-8, UTF-16 or UTF-32."""
     scanner = Scanner(matrix)
     with open_input(path) as stream:
@@ -43,4 +55,5 @@ def scan_file(path: str, matrix: Matrix) -> tuple[LogMatch, ...]:
         else:
             for text in codecs.iterdecode(blocks, encoding, "replace"):
                 scanner.feed(text.encode())
-    return scanner.matches()
+    start = head[:HEAD].decode(encoding, "replace").replace("\r\n", "\n").replace("\r", "\n")
+    return Log(scanner.matches(), start.rpartition("\n")[0] if len(head) > HEAD else start)

@@ -2,21 +2,74 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
+from envcheck.logs import scan_text
 from envcheck.matrix import Matrix
-from envcheck.model.snapshot import Snapshot
+from envcheck.model.snapshot import Snapshot, Unchecked
 from envcheck.pasted.assemble import assemble
+from envcheck.pasted.banners import read_log_head
 from envcheck.pasted.commands import read_commands
+from envcheck.pasted.devices import read_devices
 from envcheck.pasted.facts import Facts
 from envcheck.pasted.fields import read_fields
-from envcheck.pasted.gpus import read_gpu_listings
-from envcheck.pasted.lines import plain_lines
+from envcheck.pasted.gpu_listings import read_gpu_listings
+from envcheck.pasted.hearsay import firsthand
+from envcheck.pasted.lines import MAX_LINES, Line, plain_lines
+from envcheck.pasted.own_report import own_report_in, read_own_report
 from envcheck.pasted.packages import read_package_listings
-from envcheck.pasted.summary import read_summary
+from envcheck.pasted.questions import open_questions
+from envcheck.pasted.variables import read_variables
+
+# Every reader sees every line, so that the forms may come in any order and mixture.
+_READERS = (
+    read_fields,
+    read_package_listings,
+    read_gpu_listings,
+    read_variables,
+    read_devices,
+    read_commands,
+)
 
 
-def read_pasted(text: str, name: str, matrix: Matrix) -> Snapshot:
-    """Every reader sees every line, so that the forms may come in any order and mixture."""
+def read_pasted(text: str, name: str, matrix: Matrix, log_heads: Sequence[str] = ()) -> Snapshot:
+    """The facts and the known messages in a text. The start of a log fills in what the text leaves out."""
     lines, facts = plain_lines(text), Facts()
-    for read in (read_summary, read_fields, read_package_listings, read_gpu_listings, read_commands):
-        read(lines, facts)
-    return assemble(facts, name, matrix)
+    own = own_report_in(lines)
+    read_own_report(own, facts)
+    advice = {line.number for line in own}
+    trusted = firsthand([line for line in lines if line.number not in advice], facts)
+    for read in _READERS:
+        read(trusted, facts)
+    read_log_head(trusted, facts)
+    for head in log_heads:
+        read_log_head(plain_lines(head, "log line"), facts)
+    if text.count("\n") > MAX_LINES:
+        facts.unread.append(
+            Unchecked("long text", f"facts were read from its first {MAX_LINES:,} lines only")
+        )
+
+    snapshot = assemble(facts, name, matrix)
+    messages = _messages(text, own, facts, snapshot)
+    return snapshot._replace(
+        log=(scan_text(messages, matrix) if messages.strip() else None) or None,
+        gaps=(*facts.unread, *open_questions(snapshot)),
+    )
+
+
+def has_facts(snapshot: Snapshot) -> bool:
+    return snapshot._replace(name="", gaps=()) != Snapshot("pasted")
+
+
+def _messages(text: str, own: Sequence[Line], facts: Facts, snapshot: Snapshot) -> str:
+    """People paste the error along with the environment. envcheck's own findings name errors that never were."""
+    skipped = {
+        line.number for line in own if line.bullet != "-"
+    }  # a bullet is evidence, such as a log's line
+    lines = [raw for number, raw in enumerate(text.split("\n"), 1) if number not in skipped]
+    build = snapshot.build()
+    # collect_env says False on many a laptop, but nobody has a ROCm build, or asks, without expecting a GPU.
+    expects_gpu = facts.torch.was_asked or (build is not None and build.accelerator == "rocm")
+    if facts.torch.sees_gpu is False and expects_gpu:
+        lines.append("torch.cuda.is_available() is False")
+    return "\n".join(lines)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import enum
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from envcheck.model.libraries import Library, LoadProblem
-from envcheck.model.machine import DeviceNode, Gpu
-from envcheck.model.snapshot import Component, Package
+from envcheck.model.machine import DeviceNode, Gpu, System
+from envcheck.model.snapshot import Component, Package, Unchecked
 from envcheck.model.text import package_key
 from envcheck.model.versions import numbers, same_release
 
@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 class Trust(enum.IntEnum):
     HINT = 1
-    """Read off something else, such as an image's tag."""
+    """Read off something else, such as an image's tag or a log."""
     TYPED = 2
     """What somebody wrote in a form."""
     LISTED = 3
@@ -39,23 +39,34 @@ class Ranked(Generic[T]):
 
 
 @dataclass
+class TorchSays:
+    """What torch reports of itself. None is not stated; an empty version is torch's own None."""
+
+    cuda: str | None = None
+    hip: str | None = None
+    sees_gpu: bool | None = None
+    was_asked: bool = False
+    """Whether somebody called `is_available()` themselves."""
+    targets: tuple[str, ...] = ()
+
+
+@dataclass
 class Facts:
     components: Ranked[Component] = field(default_factory=Ranked)
     packages: Ranked[Package] = field(default_factory=Ranked)
-    torch_says: dict[str, str] = field(default_factory=dict)
-    """What torch reports: `cuda`, `hip`, `available`, `targets`. An empty value is its None."""
+    torch: TorchSays = field(default_factory=TorchSays)
     listed_torch: str | None = None
     """The torch in the package list, which may be another environment's."""
-    stated_rocm: list[Component] = field(default_factory=list)
+    stated_rocm: list[tuple[Trust, Component]] = field(default_factory=list)
     """What was given as the ROCm version. People put the driver's and HIP's there too."""
-    gpus: dict[Trust, list[Gpu]] = field(default_factory=dict)
+    gpus: dict[Trust, list[Gpu]] = field(default_factory=lambda: {trust: [] for trust in Trust})
     firmware: dict[str, int] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
-    system: dict[str, Any] = field(default_factory=dict)
-    """Fields of `System`."""
+    system: System = field(default_factory=System)
     devices: dict[str, DeviceNode] = field(default_factory=dict)
-    libraries: list[Library] = field(default_factory=list)
+    libraries: dict[str, Library] = field(default_factory=dict)
     load_problems: list[LoadProblem] = field(default_factory=list)
+    unread: list[Unchecked] = field(default_factory=list)
 
     def component(
         self, name: str, version: str | None, origin: str, trust: Trust, variant: str | None = None
@@ -63,23 +74,35 @@ class Facts:
         if not version:
             return
         old = self.components.values.get(name)
-        # A form's `22.04.4` adds to a tool's `22.04`.
-        if old and same_release(old.version, version) and len(numbers(version)) > len(numbers(old.version)):
-            self.components.values[name] = old._replace(version=version, origin=origin)
         self.components.offer(name, Component(version, origin, variant), trust)
+        kept = self.components.values[name]
+        for each in filter(None, (old, Component(version, origin))):
+            if _says_more(each.version, kept.version):
+                self.components.values[name] = kept._replace(version=each.version, origin=each.origin)
 
     def package(self, name: str, package: Package, trust: Trust) -> None:
         key = package_key(name)
-        key = "torch" if key == "pytorch" else key
+        key = "torch" if key == "pytorch" else key  # conda's name for it
         if key == "torch" and trust == Trust.LISTED:
             self.listed_torch = self.listed_torch or package.version
         old = self.packages.values.get(key)
         self.packages.offer(key, package, trust)
         # Metadata and people both drop the build tag, so it is kept from whoever gave it.
         kept = self.packages.values[key]
-        for each in (old, package):
-            if each and "+" not in kept.version and each.version.startswith(f"{kept.version}+"):
+        for each in filter(None, (old, package)):
+            if each.version.startswith(f"{kept.version}+"):
                 self.packages.values[key] = kept._replace(version=each.version)
 
-    def gpu(self, gpus: list[Gpu], trust: Trust) -> None:
-        self.gpus.setdefault(trust, []).extend(gpus)
+    def rocm(self, version: str, origin: str, trust: Trust) -> None:
+        self.stated_rocm.append((trust, Component(version, origin)))
+
+    def in_container(self, runtime: str) -> None:
+        self.system = self.system._replace(container=self.system.container or runtime)
+
+    def in_wsl(self) -> None:
+        self.system = self.system._replace(wsl=True)
+
+
+def _says_more(version: str, other: str) -> bool:
+    """A form's `3.10.12` adds to a tool's `3.10`."""
+    return same_release(version, other) and len(numbers(version)) > len(numbers(other))

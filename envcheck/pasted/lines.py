@@ -1,69 +1,136 @@
-"""Undoes what pasting does to text: fences, quotes, markup, colour, and lost line ends."""
+"""Undoes what pasting does to text: fences, quotes, markup, colour, log prefixes and lost line ends."""
 
 from __future__ import annotations
 
 import html
+import itertools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-MAX_LINE = 1000
-"""Longer lines are cut, but for lists of packages and paths. No fact lies further along, and patterns stay fast."""
-_MAX_LIST = 50_000
+from envcheck.model.text import scrub
 
+MAX_LINES = 50_000
+MAX_LINE = 1000
+"""Longer lines are cut, but for lists of packages and paths. No fact lies further along."""
+_MAX_LIST = 50_000
+_LISTS = ("Successfully installed", "LD_LIBRARY_PATH=", "export LD_LIBRARY_PATH=")
+
+COLLECT_ENV_FIELD = (
+    r"(?:PyTorch version|Is debug build|(?:CUDA|ROCM|XPU) used to build PyTorch|OS|CPU|GPU \d{1,2}"
+    r"|(?:GCC|Clang|CMake|Libc|Python|cuDNN|Nvidia driver|(?:CUDA|HIP|MIOpen) runtime) version"
+    r"|Python platform|Is (?:CUDA|XPU|XNNPACK) available|CUDA_MODULE_LOADING set to"
+    r"|GPU models and configuration|Versions of relevant libraries|(?:ROCM|vLLM|Neuron SDK) Version"
+    r"|vLLM Build Flags) ?:|\[(?:pip3?|conda)\] "
+)
+_FIELD_START = re.compile(rf"(?<= )(?={COLLECT_ENV_FIELD})")
+
+_LOOK_ALIKES = str.maketrans(
+    {
+        "\N{FULLWIDTH COLON}": ": ",
+        "\N{FULLWIDTH COMMA}": ", ",
+        "\N{FULLWIDTH LEFT PARENTHESIS}": " (",
+        "\N{FULLWIDTH RIGHT PARENTHESIS}": ")",
+        "\N{MULTIPLICATION SIGN}": "x",
+        **dict.fromkeys("\N{LEFT DOUBLE QUOTATION MARK}\N{RIGHT DOUBLE QUOTATION MARK}", '"'),
+        **dict.fromkeys("\N{TRADE MARK SIGN}\N{REGISTERED SIGN}\N{ZERO WIDTH SPACE}\ufeff"),
+    }
+)
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,32}[A-Za-z]")
 _BREAK = re.compile(r"(?i)<br ?/?>|</?(?:details|summary|pre|p|li|ul)(?: open)?>")
-_MARKUP = re.compile(r"(?i)</?(?:code|b|strong|i|em)>|<!-- -->|\*\*|`|[\u200b\ufeff]")
-_LEAD = re.compile(r"^(?:[>\s]|[-*+•] |\[[ xX]\] |\d{1,2}\. (?=[A-Z]))*")
+_MARKUP = re.compile(r"(?i)</?(?:code|b|strong|i|em)>|<!-- -->|\*\*|`")
 _ESCAPED = re.compile(r"\\([_*\[\]|~$#])")
-# Where collect_env starts a line, for a report whose line ends have become spaces.
-_STARTS = re.compile(
-    r"(?<=\s)(?<!Microsoft )(?=(?:PyTorch version|Is debug build|(?:CUDA|ROCM|XPU) used to build PyTorch|OS"
-    r"|(?:GCC|Clang|CMake|Libc|Python|cuDNN|Nvidia driver|(?:CUDA|HIP|MIOpen) runtime) version|Python platform"
-    r"|Is (?:CUDA|XPU|XNNPACK) available|CUDA_MODULE_LOADING set to|GPU models and configuration|GPU \d{1,2}|CPU"
-    r"|Versions of relevant libraries|(?:ROCM|vLLM|Neuron SDK) Version|vLLM Build Flags) {0,40}:|\[(?:pip3?|conda)\] )"
+_FENCE = re.compile(r"(?:`{3,9}|~{3,9})[\w-]{0,20}")
+_QUOTES = re.compile(r"(?:(?!>>> (?:import |from |print\(|\w{1,20}\.))> ?){0,20}")
+_BULLET = re.compile(r"([-*+•]) (?:\[[ xX]\] )?|\d{1,2}\. (?=[A-Z*])|")
+_LOG_PREFIX = re.compile(
+    r"""(?:
+        \[?\d{4}-\d\d-\d\d[T\ ]\d\d:\d\d:\d\d[\d.,]{0,10}Z?\]?:?\ (?:-\ )?(?:[\w.]{1,40}\ -\ [A-Z]{4,8}\ -\ )?
+        | \[(?:INFO|WARNING|rank\d{1,6})\]:?\x20
+        | INFO\ \d\d-\d\d\ [\d:]{8}\ \S{1,60}\]\x20
+        | \(\w{1,40}\ pid=\d{1,8}\)\x20
+    ){0,3}""",
+    re.VERBOSE,
 )
-_PROMPT = re.compile(r"(?:\([\w.-]{1,40}\) )?(?:\[?[\w.-]{1,40}@[^$#%]{1,120})?[$#%] (?=[a-z/])")
+_PROMPT = re.compile(
+    r"""(?:\([\w.-]{1,40}\)\ ){0,2}
+    (?:
+        (?:\[?[\w.-]{1,40}[@:][^$\#%]{1,120})?[$%]\ (?=[A-Za-z/.])
+        | (?:\[?[\w.-]{1,40}[@:][^$\#%\ ]{1,120}(?:\ \S{1,60}\])?)?\#\ (?=[a-z/])  # alone, also a heading
+        | (?:PS\ )?[A-Z]:\\[^>]{0,200}>\ ?
+        | (?:>>>|In\ \[\d{1,4}\]:|\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT})\x20
+    )""",
+    re.VERBOSE,
+)
 
 
 class Line(NamedTuple):
     text: str
-    """Trimmed, with each run of white space as one space."""
+    """Trimmed, with each run of white space as one space, and without secrets."""
     number: int
+    origin: str
+    block: int
+    """The same for the lines of one paragraph, or of one code fence."""
+    bullet: str = ""
     is_heading: bool = False
     is_command: bool = False
     """Whether it was typed at a prompt, which has been removed."""
 
-    @property
-    def origin(self) -> str:
-        return f"line {self.number}"
 
-
-def plain_lines(text: str) -> list[Line]:
+def plain_lines(text: str, called: str = "line") -> list[Line]:
     """The lines that say something."""
     if text.count("\\n") > 3 > text.count("\n"):  # copied out of a JSON string
         text = text.replace("\\r", "").replace("\\n", "\n")
-    lines = (line for number, raw in enumerate(text.split("\n"), 1) for line in _clean(raw, number))
-    return [line for line in lines if line.text.strip("=*-_+|: ")]
+    return list(itertools.islice(_lines(text, called), MAX_LINES))
 
 
-def _clean(raw: str, number: int) -> Iterator[Line]:
-    for piece in _BREAK.split(_COLOUR.sub("", raw[:_MAX_LIST])):
-        piece = " ".join((html.unescape(piece) if "&" in piece else piece).split())
-        piece = _LEAD.sub("", piece, count=1)
-        if re.fullmatch(r"(?:```|~~~)\w{0,20}", piece):
-            continue
-        is_bold = piece.startswith("**") and piece.rstrip(":").endswith("**") and piece.count("**") == 2
-        piece = _ESCAPED.sub(r"\1", _MARKUP.sub("", piece)).strip()
-        if prompt := _PROMPT.match(piece):
-            yield Line(piece[prompt.end() :][:MAX_LINE], number, is_command=True)
-        elif piece.startswith("#") or (is_bold and ": " not in piece):
-            yield Line(piece.lstrip("# ")[:MAX_LINE], number, is_heading=True)
-        else:
-            parts = _STARTS.split(piece)
-            yield from (Line(_cut(part.strip()), number) for part in (parts if len(parts) > 2 else [piece]))
+def _lines(text: str, called: str) -> Iterator[Line]:
+    block, in_fence = 0, False
+    for number, piece in itertools.islice(_pieces(text), MAX_LINES):
+        if _FENCE.fullmatch(piece):
+            block, in_fence = block + 1, not in_fence
+        elif not piece:
+            block += not in_fence
+        elif piece.strip("=*-_+|: "):
+            yield from _unmarked(Line(piece, number, f"{called} {number}", block))
+
+
+def _pieces(text: str) -> Iterator[tuple[int, str]]:
+    """What a browser or a terminal would show as one line, less the quote marks, with its line number."""
+    for number, raw in enumerate(text.split("\n", MAX_LINES), 1):
+        for piece in _BREAK.split(_COLOUR.sub("", raw[:_MAX_LIST])):
+            shown = " ".join(_unescaped(piece).translate(_LOOK_ALIKES).split())
+            yield number, _after(_QUOTES, shown)
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"&#?\w{1,10};", lambda entity: html.unescape(entity[0]), text)
+
+
+def _unmarked(line: Line) -> Iterator[Line]:
+    bullet = _BULLET.match(line.text)
+    marked = _after(_BULLET, line.text)
+    is_bold = re.fullmatch(r"\*\*[^*:]+:?\*\*:?", marked)
+    text = _after(_LOG_PREFIX, scrub(_ESCAPED.sub(r"\1", _MARKUP.sub("", marked))).strip())
+    line = line._replace(bullet=(bullet and bullet[1]) or "")
+    if _PROMPT.match(text):
+        yield line._replace(text=_cut(_after(_PROMPT, text)), is_command=True)
+    elif text.startswith("#") or is_bold:
+        yield line._replace(text=_cut(text.lstrip("# ")), is_heading=True)
+    elif text:
+        yield from (line._replace(text=_cut(part)) for part in _uncollapsed(text))
+
+
+def _uncollapsed(text: str) -> list[str]:
+    """collect_env's lines, if their ends have become spaces. One field's name in a line may be chance."""
+    parts = _FIELD_START.split(text)
+    return [part.strip(" =") for part in parts] if len(parts) > 2 else [text]
+
+
+def _after(prefix: re.Pattern[str], text: str) -> str:
+    found = prefix.match(text)
+    return text[found.end() :] if found else text
 
 
 def _cut(text: str) -> str:
-    is_list = text.startswith(("Successfully installed", "LD_LIBRARY_PATH=", "export LD_LIBRARY_PATH="))
-    return text if is_list else text[:MAX_LINE]
+    return text if text.startswith(_LISTS) else text[:MAX_LINE]

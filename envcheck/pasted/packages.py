@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import enum
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from envcheck.model.builds import HEADLINE_PACKAGES
 from envcheck.model.snapshot import Build, Package
@@ -11,77 +13,109 @@ from envcheck.model.text import package_key
 from envcheck.pasted.facts import Facts, Trust
 from envcheck.pasted.lines import Line
 
-_NAME = r"([A-Za-z][\w.-]{0,80})"
-_VERSION = r"(\d{1,8}(?:\.[\w]{1,40}){1,8}(?:\+[\w.-]{1,80})?)"
+_NAME = r"(?P<name>[A-Za-z][\w.-]{0,80})"
+_VERSION = r"(?P<version>\d{1,8}(?:\.\w{1,40}){1,8}(?:\+[\w.-]{1,80})?)"
 _PINNED = re.compile(rf"(?:\[pip3?\] )?{_NAME} ?== ?{_VERSION}(?: [#;(].*)?")
-_COLUMNS = re.compile(rf"(\[conda\] |\[pip3?\] )?{_NAME} \(?v?{_VERSION}\)?(?: (\S+)(?: (\S+))?)?")
 _WHEEL = re.compile(rf"{_NAME} @ \S*/\w+-{_VERSION}-\S+\.whl\S*")
+_SATISFIED = re.compile(rf"Requirement already satisfied: {_NAME}(?:[<>=!~\[]\S*)? in .* \({_VERSION}\)")
+_COLUMNS = re.compile(
+    rf"(?P<tool>\[conda\] |\[pip3?\] )?{_NAME} \(?v?{_VERSION}\)?(?: (?P<build>\S+)(?: (?P<channel>\S+))?)?"
+)
 _INSTALLED = re.compile(rf"{_NAME}-{_VERSION}")
-_OF_THE_STACK = (
-    "torch",
-    "rocm",
-    "triton",
-    "pytorch",
-    "jax",
-    "tensorflow",
-    "nvidia-",
-    "amd-",
-    "onnxruntime",
-    "cupy",
+_SHOWN = re.compile(rf"Name: {_NAME}\nVersion: {_VERSION}")
+_TABLE_HEAD = re.compile(r"Package Version|Name Version Build|packages in environment")
+_UV_CHANGES = re.compile(r"(?:Uni|I)nstalled \d+ packages? in ")
+_CONDA_BUILD_OR_PATH = re.compile(r"[\w.]*(?:\d|_)[\w.]*|<pip>|[/~].*|[A-Z]:\\.*")
+
+_STACK_PREFIXES = (
+    *("torch", "pytorch", "rocm-sdk", "triton", "jax", "tensorflow"),
+    *("nvidia-cu", "nvidia-nccl", "amd-torch", "onnxruntime", "cupy"),
 )
-_ALSO_KNOWN = (
+_STACK_NAMES = (
     *HEADLINE_PACKAGES,
-    "xformers",
-    "bitsandbytes",
-    "flash-attn",
-    "transformers",
-    "deepspeed",
-    "sglang",
-    "aiter",
-    "amdsmi",
+    *("xformers", "bitsandbytes", "flash-attn", "transformers", "deepspeed", "sglang", "aiter", "amdsmi"),
 )
+
+
+class Source(enum.Enum):
+    LIST = enum.auto()
+    INSTALL = enum.auto()
+    """What an installer said that it did, which a later list or install overtakes."""
+    COLLECT_ENV = enum.auto()
+    COLLECT_ENV_CONDA = enum.auto()
+    """Often of the base environment, and not of the one that runs."""
+
+
+class Entry(NamedTuple):
+    name: str
+    package: Package
+    source: Source
 
 
 def read_package_listings(lines: Sequence[Line], facts: Facts) -> None:
-    in_table = False
+    current: dict[str, Entry] = {}
+    for entry in _entries(lines):
+        if entry.source == Source.COLLECT_ENV_CONDA:
+            facts.package(entry.name, entry.package, Trust.HINT)
+        elif entry.name not in current or _overtakes(entry.source, current[entry.name].source):
+            current[entry.name] = entry
+    for name, package, _ in current.values():
+        if name == "python":
+            facts.component(name, package.version, package.origin, Trust.LISTED)
+        else:
+            facts.package(name, package, Trust.LISTED)
+
+
+def _overtakes(later: Source, earlier: Source) -> bool:
+    """A terminal session is pasted in order, but collect_env is the state that the report is about."""
+    return earlier != Source.COLLECT_ENV and (later != Source.LIST or earlier == Source.INSTALL)
+
+
+def _entries(lines: Sequence[Line]) -> Iterator[Entry]:
+    table = changes = None  # the block that a table's head, or uv's list of changes, is in
     for previous, line in zip([None, *lines], lines, strict=False):
         text = line.text.replace("%2B", "+")
-        if re.match(r"Package Version|Name Version Build|packages in environment", text):
-            in_table = True
-        elif text.startswith("Successfully installed "):  # the latest news, so it outranks an earlier list
-            _offer(facts, line, Trust.RUNNING, *filter(None, map(_INSTALLED.fullmatch, text.split()[2:])))
+        if line.is_command and not _TABLE_HEAD.match(
+            text
+        ):  # conda's head starts with #, as root's prompt does
+            table = changes = None
+        elif _TABLE_HEAD.match(text):
+            table = line.block
+        elif _UV_CHANGES.match(text):
+            changes = line.block
+        elif text.startswith("Successfully installed "):
+            installed = filter(None, map(_INSTALLED.fullmatch, text.split()[2:]))
+            yield from (_entry(found, line, Source.INSTALL) for found in installed)
+        elif line.block == changes and line.bullet:
+            if line.bullet == "+" and (found := _PINNED.fullmatch(text)):
+                yield _entry(found, line, Source.INSTALL)
         elif found := _PINNED.fullmatch(text) or _WHEEL.fullmatch(text):
-            _offer(facts, line, Trust.LISTED, found)
-        elif (
-            previous
-            and previous.text.startswith("Name: ")
-            and (found := re.fullmatch(f"Version: {_VERSION}", text))
-        ):
-            facts.package(previous.text[len("Name: ") :][:80], Package(found[1], line.origin), Trust.LISTED)
-        elif found := _COLUMNS.fullmatch(text):
-            _row(facts, line, found, in_table)
-        else:
-            in_table = in_table and not (line.is_heading or line.is_command or ":" in text)
-            _offer(facts, line, Trust.HINT, *_in_prose(line))
+            yield _entry(found, line, Source.COLLECT_ENV if text.startswith("[") else Source.LIST)
+        elif found := _SATISFIED.fullmatch(text):
+            yield _entry(found, line, Source.INSTALL)
+        elif previous and (found := _SHOWN.fullmatch(f"{previous.text}\n{text}")):
+            yield _entry(found, line, Source.LIST)
+        elif (found := _COLUMNS.fullmatch(text)) and (line.block == table or _can_only_be_a_row(found)):
+            yield _row(found, line)
 
 
-def _offer(facts: Facts, line: Line, trust: Trust, *found: re.Match[str]) -> None:
-    for each in found:
-        facts.package(each[1], Package(each[2], line.origin), trust)
+def _entry(found: re.Match[str], line: Line, source: Source) -> Entry:
+    return Entry(package_key(found["name"]), Package(found["version"], line.origin), source)
 
 
-def _row(facts: Facts, line: Line, found: re.Match[str], in_table: bool) -> None:
-    """A name and a version in columns. Outside a table, only names that can be nothing but a package count."""
-    prefix, name, version, build = found[1], package_key(found[2]), found[3], found[4]
-    is_known = name in _ALSO_KNOWN or (name.startswith(_OF_THE_STACK) and name != "rocm")
-    if name == "python" and in_table:
-        facts.component("python", version, line.origin, Trust.LISTED)
-    elif in_table or prefix or is_known or found[5] == "pypi":
-        # collect_env's conda list is often of the base environment, and not of the one that runs.
-        trust = Trust.HINT if prefix == "[conda] " else Trust.LISTED
-        facts.package(
-            name, Package(version, line.origin, build=_conda_build(name, build or "", line.origin)), trust
-        )
+def _can_only_be_a_row(found: re.Match[str]) -> bool:
+    """Outside a table, `torch 2.4.1` is a package, while `Ubuntu 22.04` and `torch 2.4.1 works` are not."""
+    if found["tool"] or found["channel"] == "pypi":
+        return True
+    name = package_key(found["name"])
+    is_of_the_stack = name in _STACK_NAMES or name.startswith(_STACK_PREFIXES)
+    return is_of_the_stack and (not found["build"] or bool(_CONDA_BUILD_OR_PATH.fullmatch(found["build"])))
+
+
+def _row(found: re.Match[str], line: Line) -> Entry:
+    source = {None: Source.LIST, "[conda] ": Source.COLLECT_ENV_CONDA}.get(found["tool"], Source.COLLECT_ENV)
+    name, package, _ = _entry(found, line, source)
+    return Entry(name, package._replace(build=_conda_build(name, found["build"] or "", line.origin)), source)
 
 
 def _conda_build(name: str, build: str, origin: str) -> Build | None:
@@ -91,16 +125,3 @@ def _conda_build(name: str, build: str, origin: str) -> Build | None:
     if cuda := re.search(r"cu(?:da)?(\d{1,2})\.?(\d)(?!\d)", build):
         return Build("cuda", f"{cuda[1]}.{cuda[2]}", origin=origin)
     return Build("cpu", origin=origin) if re.search(r"(?:^|_)cpu", build) else None
-
-
-def _in_prose(line: Line) -> Iterator[re.Match[str]]:
-    """A version with a build tag is one that somebody has, as in `I use torch 2.4.1+rocm6.1`."""
-    if (
-        "+" in line.text
-        and not line.is_command
-        and not re.search("(?i)install|requir|download|work", line.text)
-    ):
-        yield from re.finditer(
-            r"(?i)\b(pytorch|torch|torchvision|torchaudio)[ =:-]{1,3}(\d\.[\w.]{1,30}\+[\w.]{0,60}\w)",
-            line.text,
-        )

@@ -8,10 +8,11 @@ from envcheck.model.images import tag_claims
 from envcheck.model.snapshot import Component
 from envcheck.pasted.facts import Facts, Trust
 
-# os-release's ID for each. A derivative comes before what it derives from, which people often add.
-_IDS = {
+# By os-release's ID. A derivative comes before what it derives from, which people often add.
+_NAMES = {
     "linuxmint": "linux mint|mint",
     "pop": r"pop!?_?\s?os",
+    "nobara": "nobara",
     "manjaro": "manjaro",
     "cachyos": "cachyos",
     "endeavouros": "endeavour ?os",
@@ -28,39 +29,50 @@ _IDS = {
     "sles": "sles|suse linux enterprise",
     "azurelinux": "azure linux",
     "amzn": "amazon linux",
-    "arch": "arch ?linux|arch",
+    "arch": "arch ?linux|^arch",
     "nixos": "nixos",
     "gentoo": "gentoo",
-    "windows": "windows|win ?1[01]",
+    "windows": "windows|win(?= ?1[01]|32)|^nt$",
     "macos": "macos",
 }
+_PATTERNS = {os_id: re.compile(rf"\b(?:{names})(?![a-z])") for os_id, names in _NAMES.items()}
+_ROLLING = ("arch", "manjaro", "cachyos", "endeavouros", "gentoo", "opensuse-tumbleweed")
+_KERNEL = re.compile(r"(?:(?:on|,|with) linux|kernel) (\d\.\d{1,2}[\w.+-]{0,60})")
+_END_OF_NAME = re.compile(r"kernel|rocm|python|\bon\b|\bwith\b|wsl|x86|x64|amd64|64.bit|win32|,")
+
+
+def starts_with_system(value: str) -> bool:
+    return any(pattern.match(value.lower()) for pattern in _PATTERNS.values())
 
 
 def read_system_name(facts: Facts, value: str, origin: str, trust: Trust = Trust.TYPED) -> None:
     """From text such as `Ubuntu 18.04 on Linux 4.20.3` or `Windows 11, WSL2 with Ubuntu 24.04`."""
     text = value.lower()
-    if "wsl" in text:
-        facts.system["wsl"] = True
-    if runtime := re.search(r"\b(?:docker|podman)\b", text):
-        facts.system.setdefault("container", runtime[0])
-    if kernel := re.search(r"(?:(?:on|,|with) linux|kernel) (\d\.\d{1,2}[\w.+-]{0,60})", text):
+    is_wsl = _mentions("wsl", text)
+    if is_wsl:
+        facts.in_wsl()
+    for runtime in ("docker", "podman"):
+        if _mentions(runtime, text):
+            facts.in_container(runtime)
+    if kernel := _KERNEL.search(text):
         facts.component("kernel", kernel[1], origin, Trust.TYPED)
-    for os_id, pattern in _IDS.items():
-        if (found := re.search(rf"\b(?:{pattern})(?![a-z])", text)) and not (
-            os_id == "windows" and "wsl" in text
-        ):
-            version = _version(os_id, text[found.start() :])
+    for os_id, pattern in _PATTERNS.items():
+        if (found := pattern.search(text)) and not (is_wsl and os_id == "windows"):
+            version = _version(os_id, text[found.start() :]) or ""
             # A name with no version still tells which system it is, but yields to one that has both.
-            facts.components.offer(
-                "os", Component(version or "", origin, os_id), trust if version else Trust.HINT
-            )
+            facts.components.offer("os", Component(version, origin, os_id), trust if version else Trust.HINT)
             return
 
 
+def _mentions(word: str, text: str) -> bool:
+    return word in text and not re.search(rf"\b(?:no|not|non|without)\W(?:\w+ )?{word}", text)
+
+
 def _version(os_id: str, text: str) -> str | None:
-    text = re.sub(r"(\d) ?sp(\d)", r"\1.\2", re.split(r"kernel|\bon\b|x86|amd64|64.bit", text)[0])
-    if os_id in ("arch", "manjaro", "cachyos", "endeavouros", "gentoo", "opensuse-tumbleweed"):
+    if os_id in _ROLLING:
         return "rolling"
-    if found := re.search(r"(?<![\d.])\d{1,4}(?:\.\d{1,2}){0,2}(?![\d])", text):
+    name = re.sub(r"(\d)[ -]?sp(\d)", r"\1.\2", _END_OF_NAME.split(text)[0])  # SLES 15 SP5 is 15.5
+    if found := re.search(r"(?<![\d.])\d{1,4}(?:\.\d{1,2}){0,2}(?!\d)", name):
         return found[0]
-    return tag_claims(f"{os_id}:{'-'.join(re.findall('[a-z]+', text)[:6])}").os_version
+    words = re.findall("[a-z]+", name)[:6]  # one may be a code name, as in an image's tag
+    return tag_claims(f"{os_id}:{'-'.join(words)}").os_version
