@@ -135,3 +135,13 @@ def test_by_itself_a_requirements_file_is_for_no_gpu(gate):
         ("error", "torch-wrong-build", 1)
     ]
     assert gate("numpy<2\n", name="constraints.txt").findings == []
+
+
+def test_an_environment_copied_from_another_stage_is_judged_on_the_new_base(gate):
+    text = f"""FROM {PLAIN}
+RUN uv venv /app/v && uv pip install -p /app/v torch
+FROM {BARE}
+COPY --from=0 /app /srv
+ENV PATH=/srv/v/bin:$PATH
+"""
+    assert raised(gate(text)) == [("error", "torch-wrong-build", 2)]

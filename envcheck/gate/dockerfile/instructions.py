@@ -152,4 +152,6 @@ def _heredoc(
             content = Source.of("".join(body), file, number - len(body))
             return Heredoc(name, content, name == written), number
         body.append(line + "\n")
-    raise EnvcheckError(f"{file}:{line_number}: the here-document {name[:40]!r} is never closed")
+    raise EnvcheckError(
+        f"{file}:{line_number}: the here-document {name[:40]!r} has no line with just that word to end it"
+    )
