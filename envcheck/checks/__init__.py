@@ -6,6 +6,7 @@ level of any module here are the catalogue of finding ids. Nothing needs registe
 
 from __future__ import annotations
 
+import functools
 import importlib
 import os
 from collections.abc import Callable, Iterator
@@ -28,6 +29,7 @@ def all_rules() -> dict[str, Rule]:
     return {rule.id: rule for rule in found}
 
 
+@functools.cache
 def _modules() -> list[ModuleType]:
     # Not pkgutil, which imports `inspect` and would cost a tenth of a probe.
     names = sorted(

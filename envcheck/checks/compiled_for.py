@@ -54,7 +54,10 @@ def _in_libraries(snapshot: Snapshot, vendor: str) -> Iterator[Code]:
         is_unused = has_framework and library.processes and not _is_in_a_framework(library)
         if targets and is_judged and not is_unused:
             is_essential = name.startswith(_ESSENTIAL) or "torch" not in library.processes
-            yield Code(name.partition(".so")[0], targets, library.path, is_essential)
+            holder = (
+                name.partition(".so")[0] if name.startswith("lib") else "/".join(library.path.split("/")[-2:])
+            )
+            yield Code(holder, targets, library.path, is_essential)
 
 
 def _is_in_a_framework(library: Library) -> bool:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
-
 from envcheck.checks import Results
 from envcheck.checks.advice import (
     pip_install,
@@ -19,6 +17,7 @@ from envcheck.matrix import Matrix
 from envcheck.matrix.gpus import gpu_model
 from envcheck.matrix.rocm import GPU_SUPPORT, releases_supporting, support_for
 from envcheck.model.builds import ACCELERATOR_OF
+from envcheck.model.library_names import is_nvidia_math
 from envcheck.model.machine import Gpu
 from envcheck.model.report import Finding, Rule
 from envcheck.model.snapshot import Snapshot
@@ -155,7 +154,9 @@ def _not_listed(snapshot: Snapshot, matrix: Matrix, target: str, *, has_code: bo
 
 
 def _unread(snapshot: Snapshot, vendor: str, codes: list[Code]) -> Results:
-    unread = [posixpath.basename(each.path) for each in snapshot.libraries if each.gpu_targets is None]
+    unread = [
+        each.name for each in snapshot.libraries if each.gpu_targets is None and not is_nvidia_math(each.path)
+    ]
     build = snapshot.build()
     if unread:
         yield MISSING.unchecked(f"the GPU code in {listing(unread, 3)} could not be read")

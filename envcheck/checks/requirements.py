@@ -12,7 +12,7 @@ from envcheck.model.builds import TORCH_FAMILY, is_final, public_version
 from envcheck.model.report import Finding, Rule, Severity
 from envcheck.model.snapshot import Snapshot
 from envcheck.model.text import listing, package_key
-from envcheck.model.versions import numbers, series
+from envcheck.model.versions import COMPARISONS, numbers, series
 
 BROKEN = Rule(
     "broken-requirement",
@@ -29,7 +29,7 @@ SHADOWED = Rule(
 )
 
 _PLAIN = re.compile(r"([A-Za-z0-9][\w.-]*) ?(?:\[[^\]]*\])? ?\(?([^;()@]*)\)? *(;.*)?")
-_CLAUSE = re.compile(r" *(>=|<=|==|!=|<|>) ?(\d{1,18}(?:\.\d{1,18}){0,7}) *")
+_CLAUSE = re.compile(r" *(>=|<=|==|!=|~=|<|>) ?(\d{1,18}(?:\.\d{1,18}){0,7})(\.\*)? *")
 _TRITONS = ("triton", "pytorch-triton-rocm", "triton-rocm", "pytorch-triton", "triton-windows")
 _STACK = (*TORCH_FAMILY, *_TRITONS, "tensorflow", "tensorflow-rocm", "jax", "jaxlib", "vllm", "numpy", "rocm")
 # Pairs in which the first is compiled against the second, by the start of their names.
@@ -142,21 +142,27 @@ def _judge(snapshot: Snapshot, text: str) -> Declared | None:
 
 
 def _plainly_meets(version: str, clauses: str) -> bool:
-    if not clauses:
-        return True
+    """True only for a final release against clauses of plain numbers; anything else is left to `packaging`."""
     public = public_version(version)
-    if not public or public.strip("0123456789."):
+    if clauses and (not numbers(public) or public.strip("0123456789.")):
         return False
-    for clause in clauses.split(","):
-        found = _CLAUSE.fullmatch(clause)
-        if not found:
-            return False
-        have, bound = (numbers(public) + (0,) * 8)[:8], (numbers(found[2]) + (0,) * 8)[:8]
-        if found[1] not in (
-            ("==", ">=", "<=") if have == bound else (">", ">=", "!=") if have > bound else ("<", "<=", "!=")
-        ):
-            return False
-    return True
+    return all(_meets(_padded(numbers(public)), clause) for clause in clauses.split(",") if clause)
+
+
+def _meets(have: tuple[int, ...], clause: str) -> bool:
+    found = _CLAUSE.fullmatch(clause)
+    if not found:
+        return False
+    sign, bound, is_prefix = found[1], numbers(found[2]), bool(found[3])
+    if sign == "~=":
+        return not is_prefix and have >= bound and have[: len(bound) - 1] == bound[:-1] != ()
+    return bool(
+        COMPARISONS[sign](have[: len(bound)], bound) if is_prefix else COMPARISONS[sign](have, _padded(bound))
+    )
+
+
+def _padded(parts: tuple[int, ...]) -> tuple[int, ...]:
+    return parts + (0,) * (8 - len(parts))
 
 
 def _plainly_false(marker: str, python: str | None) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from typing import Sequence
 
@@ -33,7 +34,7 @@ def _torch_family(
     folder = next((each for each in folders if root.is_file(f"{each}/{name}/version.py")), None)
     if folder is None:
         return listed
-    path = f"{folder}/{name}/version.py"
+    path = posixpath.join(folder, name, "version.py")
     values = dict(re.findall(_ASSIGNMENT, root.read_text(path, 1 << 16) or ""))
     version = values.get("__version__")
     if not version:

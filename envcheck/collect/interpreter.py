@@ -37,6 +37,8 @@ def find_interpreter(root: Root, python: str | None = None) -> Interpreter | Non
         return read_interpreter(root, sys.executable) if sys.executable else None
     prefixes = (prefix for pattern in _PREFIXES for prefix in root.glob(pattern))
     candidates = [found for prefix in prefixes if (found := _in_prefix(root, prefix))]
+    if not candidates and root.glob("*.dist-info"):  # a bare site-packages, as `pip install --target` makes
+        return Interpreter("", "", ("/",))
     return max(candidates, key=lambda each: _has_framework(root, each), default=None)
 
 

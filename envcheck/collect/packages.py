@@ -36,7 +36,11 @@ def _winner(copies: list[Package]) -> Package:
 
 
 def _in_folder(root: Root, folder: str) -> Iterator[tuple[str, Package]]:
-    paths = [folder] if folder.endswith(".egg") else [f"{folder}/{name}" for name in root.listdir(folder)]
+    paths = (
+        [folder]
+        if folder.endswith(".egg")
+        else [posixpath.join(folder, name) for name in root.listdir(folder)]
+    )
     for path in paths:
         stem, suffix = posixpath.splitext(posixpath.basename(path))
         is_egg_off_the_path = suffix == ".egg" and path != folder

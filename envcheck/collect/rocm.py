@@ -7,9 +7,10 @@ import re
 from typing import Mapping, Sequence
 
 from envcheck.collect.environment import path_list
-from envcheck.collect.rocm_parts import PARTS, find_libraries, read_parts, release_in_name
+from envcheck.collect.rocm_parts import PARTS, find_libraries, read_parts
 from envcheck.collect.values import first_line, note_damage
 from envcheck.model.builds import is_framework
+from envcheck.model.library_names import rocm_release
 from envcheck.model.snapshot import Component, Install, Package, Snapshot
 from envcheck.model.versions import numbers
 from envcheck.roots.base import Root
@@ -140,7 +141,7 @@ def _stated_release(root: Root, prefix: str) -> Component | None:
 
 def _implied_release(root: Root, prefix: str, libraries: Mapping[str, str]) -> Component | None:
     for library in libraries.values():
-        if release := release_in_name(library):
+        if release := rocm_release(library):
             return Component(release, library)
     real = root.realpath(prefix) or prefix
     found = re.search(r"/(?:rocm|core)-(\d+\.\d+(?:\.\d+)?)$", real) if libraries else None
@@ -156,7 +157,7 @@ def _manifest_targets(root: Root, prefix: str) -> tuple[str, ...]:
 def _bundled(root: Root, torch: Package | None) -> Install | None:
     if not torch or not torch.location:
         return None
-    folder = f"{torch.location}/torch/lib"
+    folder = posixpath.join(torch.location, "torch/lib")
     libraries = find_libraries(root, [folder])
     if "hip" not in libraries:
         return None

@@ -8,6 +8,7 @@ from typing import Iterator, Mapping, NamedTuple, Sequence
 
 from envcheck.collect.values import note_damage, pairs
 from envcheck.elf.sections import find_string
+from envcheck.model.library_names import rocm_release
 from envcheck.model.snapshot import Component
 from envcheck.model.versions import numbers, same_release, series
 from envcheck.roots.base import Root
@@ -75,23 +76,12 @@ def find_libraries(root: Root, folders: Sequence[str]) -> dict[str, str]:
     return found
 
 
-def release_in_name(library: str) -> str | None:
-    """AMD's packages end a library's name with the release: libMIOpen.so.1.0.60002 is from ROCm 6.0.2."""
-    stem, _, suffix = posixpath.basename(library).partition(".so.")
-    parts = numbers(suffix)
-    if len(parts) < 3 or not 10_000 <= parts[-1] < 200_000:
-        return None
-    major, minor, patch = parts[-1] // 10_000, parts[-1] // 100 % 100, parts[-1] % 100
-    # HIP's own patch number has five digits too, as in Debian's 5.2.21153, but never starts with its major.
-    return None if stem == "libamdhip64" and major != parts[0] else f"{major}.{minor}.{patch}"
-
-
 def read_parts(root: Root, prefix: str, libraries: Mapping[str, str]) -> dict[str, Component]:
     """The version of each part that an install has, given its libraries."""
     versions = {name: _read_part(root, prefix, name, libraries.get(name)) for name in PARTS}
     components = {name: component for name, component in versions.items() if component}
     miopen, hip = libraries.get("miopen"), libraries.get("hip")
-    if miopen and hip and "miopen" in components and release_in_name(hip) and not release_in_name(miopen):
+    if miopen and hip and "miopen" in components and rocm_release(hip) and not rocm_release(miopen):
         components["miopen"] = components["miopen"]._replace(variant="rebuilt")
     for name, commit in _source_builds(root, libraries):
         component = components.get(name) or Component("", libraries[name])
@@ -113,7 +103,7 @@ def _read_part(root: Root, prefix: str, name: str, library: str | None) -> Compo
     # The library is what runs, so it outranks a header that came with another.
     if named and not (described and same_release(series(described.version), named.version)):
         return named
-    if described and part.banner and not release_in_name(library):
+    if described and part.banner and not rocm_release(library):
         banner = _from_banner(root, library, part)
         return banner if banner and not same_release(banner.version, described.version) else described
     return described or _from_banner(root, library, part)
@@ -133,7 +123,7 @@ def _from_header(root: Root, prefix: str, part: Part) -> Component | None:
 
 def _from_name(library: str, part: Part) -> Component | None:
     parts = numbers(posixpath.basename(library).partition(".so.")[2])
-    parts = parts[:-1] if release_in_name(library) else parts[:3]
+    parts = parts[:-1] if rocm_release(library) else parts[:3]
     if part.named_from is None or len(parts) < 2 or parts[0] < part.named_from:
         return None
     return Component(".".join(map(str, parts)), library)

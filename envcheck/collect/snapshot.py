@@ -50,7 +50,7 @@ def _with_software(root: Root, snapshot: Snapshot, python: str | None) -> Snapsh
     interpreter = find_interpreter(root, python)
     components = {**snapshot.components, **read_user_space(root)}
     packages = read_packages(root, interpreter.path) if interpreter else {}
-    if interpreter:
+    if interpreter and interpreter.executable:
         components["python"] = Component(interpreter.version, interpreter.executable)
     # A folder has no environment of its own, so nothing follows from a variable's absence.
     complete = {"packages": interpreter is not None, "rocm": True, "env": root.source != "folder"}

@@ -66,6 +66,24 @@ def rocm_release(name: str) -> str | None:
     return f"{major}.{minor}.{patch}"
 
 
+def is_nvidia_math(name: str) -> bool:
+    """NVIDIA's own kernels: thousands of bundles, split by architecture, which are neither read nor judged."""
+    return file_name(name).startswith(
+        (
+            "libcublas",
+            "libcudnn",
+            "libcufft",
+            "libcurand",
+            "libcusolver",
+            "libcusparse",
+            "libnccl",
+            "libnvshmem",
+            "libnvjpeg",
+            "libnpp",
+        )
+    )
+
+
 def is_misnamed(name: str, soname: str | None) -> bool:
     """Whether a file with this soname is not the library that was asked for by `name`."""
     if not soname or name == soname:

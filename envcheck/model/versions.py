@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import re
 
@@ -18,17 +19,20 @@ COMPARISONS = {
 }
 
 
+@functools.lru_cache(maxsize=4096)
 def numbers(version: str | None) -> tuple[int, ...]:
     """The leading numbers: `6.8.0-45-generic` gives (6, 8, 0). Empty if there are none."""
     found = _NUMBERS.match(version.strip()) if version else None
     return tuple(map(int, found[1].split("."))) if found else ()
 
 
+@functools.lru_cache(maxsize=4096)
 def series(version: str | None) -> str:
     """The major and minor number: `2.4.1+rocm6.1` gives `2.4`."""
     return ".".join(map(str, numbers(version)[:2]))
 
 
+@functools.lru_cache(maxsize=4096)
 def same_release(one: str | None, other: str | None) -> bool:
     """Whether two versions agree as far as both go, so that `6.2` is the same as `6.2.4`."""
     left, right = numbers(one), numbers(other)
@@ -40,6 +44,7 @@ def is_range(text: str) -> bool:
     return all(_CLAUSE.fullmatch(clause.strip()) for clause in re.split("[,|]", text))
 
 
+@functools.lru_cache(maxsize=4096)
 def within(version: str | None, allowed: str) -> bool | None:
     """Whether a version is in a range such as `>=5.1,<5.3 | 6.0.2`; None if it says too little to tell.
 

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Sequence
 from envcheck.model.machine import System
 from envcheck.model.report import Finding, Report
 from envcheck.model.text import printable
-from envcheck.render.facts import Row, details, summary
+from envcheck.render.details import details
+from envcheck.render.facts import Row, summary
 from envcheck.render.style import Style
 from envcheck.render.text import tally
 from envcheck.version import __version__

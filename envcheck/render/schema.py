@@ -1,8 +1,7 @@
-"""The JSON Schema of a report, derived from the records. `python -m envcheck.render.schema` prints it."""
+"""The JSON Schema of a report, derived from the records."""
 
 from __future__ import annotations
 
-import json
 import typing
 from collections.abc import Mapping
 from types import NoneType, UnionType
@@ -48,7 +47,3 @@ def _describe(kind: Any, records: dict[str, Any]) -> dict[str, Any]:
         "properties": {name: _describe(hint, records) for name, hint in typing.get_type_hints(kind).items()},
     }
     return {"$ref": f"#/$defs/{kind.__name__}"}
-
-
-if __name__ == "__main__":
-    print(json.dumps(report_schema(), indent=1))

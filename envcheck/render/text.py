@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from envcheck.model.report import Finding, Report
 from envcheck.model.text import printable
-from envcheck.render.facts import Row, details, summary
+from envcheck.render.details import details
+from envcheck.render.facts import Row, summary
 from envcheck.render.style import Style
 
 _LOOKS = {

@@ -8,7 +8,8 @@ from support.snapshots import snapshot
 
 releases = st.lists(st.integers(0, 2), min_size=1, max_size=4).map(lambda parts: ".".join(map(str, parts)))
 versions = st.builds(str.__add__, releases, st.sampled_from(["", "", "+rocm6.1", "a0", ".post1", ".dev3"]))
-clauses = st.builds(str.__add__, st.sampled_from([">=", "<=", "==", "!=", "<", ">"]), releases)
+forms = st.sampled_from([">={}", "<={}", "=={}", "!={}", "<{}", ">{}", "~={}.1", "=={}.*", "!={}.*"])
+clauses = st.builds(str.format, forms, releases)
 
 
 @given(versions, st.lists(clauses, max_size=3).map(",".join))

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import need, run_envcheck, shared, write_tree
-from support.downloads import cached, debian_control, debian_root, torch_python
+from support.downloads import cached, debian_control, debian_root, torch_python, wheel_root
 from support.machines import distribution
 
 
@@ -112,3 +112,17 @@ def test_the_search_path_is_the_interpreters_own(cli, python, tmp_path, monkeypa
     snapshot = cli("probe", "--python", python, "--format", "json").json["snapshot"]
     assert snapshot["components"]["python"]["version"] == version
     assert snapshot["python_path"] == [each for each in path if "-packages" in each and os.path.exists(each)]
+
+
+def test_a_plug_in_unpacked_by_itself_is_judged_for_a_gpu(cli):
+    root = wheel_root("jax-rocm7-plugin==0.10.2")
+    for gpu, expected in (("gfx942", []), ("gfx803", ["gpu-code-missing"])):
+        findings = cli("probe", "--root", root, "--gpu", gpu, "--format", "json").json["findings"]
+        assert [each["id"] for each in findings if each["kind"] == "gpu-target"] == expected
+
+
+def test_debians_rocrand_is_named_for_the_gpu_that_it_lacks(cli):
+    root = debian_root("bookworm", "librocrand1")
+    (finding,) = cli("probe", "--root", root, "--gpu", "gfx1031", "--format", "json").json["findings"]
+    assert (finding["severity"], finding["message"]) == ("error", "librocrand has no code for gfx1031.")
+    assert finding["fix"].startswith("export HSA_OVERRIDE_GFX_VERSION=10.3.0")

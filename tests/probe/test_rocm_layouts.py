@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from envcheck.collect.rocm_parts import release_in_name
+from envcheck.model.library_names import rocm_release
 from support.binaries import library
 from support.machines import SITE, UBUNTU, VENV, distribution, header, torch
 
@@ -131,4 +131,4 @@ def test_a_damaged_version_file_costs_that_one_fact(probe, tmp_path):
     ],
 )
 def test_the_release_in_a_file_name(name, release):
-    assert release_in_name(f"/lib/{name}") == release
+    assert rocm_release(f"/lib/{name}") == release

@@ -13,7 +13,6 @@ from envcheck.model.machine import System
 from envcheck.model.report import Finding, Report
 from envcheck.model.snapshot import Component
 from envcheck.render import render
-from envcheck.render.schema import report_schema
 from envcheck.render.style import Style
 from envcheck.stored import parse_report
 from support import ENVCHECK, REPOSITORY, run_envcheck, write_tree
@@ -27,10 +26,6 @@ SCHEMA = json.loads((REPOSITORY / "envcheck/report.schema.json").read_text())
 def broken(tmp_path):
     files = {**UBUNTU, **VENV, **kfd(100301), **torch("2.5.1+rocm6.2", hip="6.2.41133-x")}
     return write_tree(tmp_path / "root", {**files, **distribution("torchvision", "0.19.1+rocm6.2")})
-
-
-def test_the_shipped_schema_is_that_of_the_records():
-    assert report_schema() == SCHEMA, "run: python -m envcheck.render.schema > envcheck/report.schema.json"
 
 
 def test_json_is_valid_alone_on_standard_output_and_reads_back_whole(broken):

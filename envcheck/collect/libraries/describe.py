@@ -14,7 +14,16 @@ from envcheck.elf.loader import Loader
 from envcheck.elf.process import Loaded
 from envcheck.elf.reader import ElfError
 from envcheck.model.libraries import Copy, Library
-from envcheck.model.library_names import MPICH, OPEN_MPI, ROCM_COMPONENTS, file_name, is_rocm, stem, suffix
+from envcheck.model.library_names import (
+    MPICH,
+    OPEN_MPI,
+    ROCM_COMPONENTS,
+    file_name,
+    is_nvidia_math,
+    is_rocm,
+    stem,
+    suffix,
+)
 from envcheck.model.snapshot import Snapshot, Unchecked
 
 _SAMPLES, _SAMPLE_SIZE = 16, 4096
@@ -112,6 +121,8 @@ class Describer:
                         yield file, "link" if folder == home else "nothing"
 
     def _gpu_targets(self, path: str) -> tuple[str, ...] | None:
+        if is_nvidia_math(path):
+            return None
         try:
             return gpu_targets(self._root, path)
         except (ElfError, OSError) as error:
