@@ -16,7 +16,7 @@ from support.build_projects import (
     rocm_tree,
     torch_package,
 )
-from support.build_server import commit
+from support.build_server import assert_nothing_private, commit
 from support.engine import build_image, command, unique_name
 
 AWKWARD = "-x 'a' \"b\" $HOME ${PATH:-c} $(touch /ran) `id` \\ \\n # é <<EOF \\"
@@ -34,7 +34,7 @@ def test_a_lock_outlives_its_tag_and_branch_on_every_builder(
     engine.tag(compilers_base, base)
     command(engine, "push", "--quiet", base)
     first = commit(server.root / "greeting", greeting_project("locked"))
-    source = {"repo": f"{server.url}/greeting/.git", "ref": "main", "cmake": {"NOTE": AWKWARD}}
+    source = {"repo": "https://git.example/greeting/.git", "ref": "main", "cmake": {"NOTE": AWKWARD}}
     project = write_spec(
         base=base,
         gpus=["gfx90a"],
@@ -43,6 +43,9 @@ def test_a_lock_outlives_its_tag_and_branch_on_every_builder(
         env={"NOTE": AWKWARD},
         source={"greeting": source},
     )
+    monkeypatch.setenv("ENVCHECK_MIRRORS", f"https://git.example={server.private}")
+    monkeypatch.setenv("GIT_SSL_CAINFO", str(server.ca))
+    monkeypatch.setenv("ftp_proxy", server.proxy)  # passed like the others, but not in apt's and pip's way
     assert cli("lock", "--network", "host").status == 0
     lock, lock_text = project.read_lock(), Path("envcheck.lock").read_text()
     assert lock.base.digest == engine.inspect(base).digest_for(base)
@@ -65,12 +68,12 @@ def test_a_lock_outlives_its_tag_and_branch_on_every_builder(
             "dpkg-query -W -f '${Version}' libamdhip64-5",
         )
         assert seen.splitlines() == ["locked", AWKWARD, AWKWARD, lock.apt.install["libamdhip64-5"]]
-        snapshot = cli("probe", "--image", tag, "--engine", program, "--format", "json").json["snapshot"]
+        snapshot = cli("probe", "--image", tag, "--engine", which.name, "--format", "json").json["snapshot"]
         assert snapshot["components"]["hip"]["version"] == "5.2.21153"
         assert snapshot["packages"]["tqdm"]["version"] == lock.pip.install["tqdm"].version
         assert snapshot["image"]["labels"]["org.opencontainers.image.base.digest"] == lock.base.digest
         assert snapshot["image"]["labels"]["envcheck.source.greeting"].endswith(first)
-        return built
+        assert_nothing_private(server, which, tag, lock_text, built.out, built.err)
 
     monkeypatch.setenv("DOCKER_BUILDKIT", "0")
     build_and_examine(engine, "docker")

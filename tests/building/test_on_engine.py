@@ -13,7 +13,7 @@ from envcheck.build.verify import verify
 from envcheck.images import probe_image
 from support import ENVCHECK
 from support.build_projects import version_file
-from support.build_server import PASSWORD
+from support.build_server import PASSWORD, assert_nothing_private
 from support.engine import build_image, command, unique_name
 
 
@@ -102,30 +102,11 @@ def test_what_cannot_be_resolved_is_an_error(cli, company_base, company, registr
         assert PASSWORD not in refused.err
 
 
-@pytest.mark.parametrize("builder", ["classic", "buildkit", "podman"])
-def test_no_credential_stays(
-    cli,
-    engine,
-    podman,
-    buildkit,
-    base_image,
-    company_base,
-    company,
-    server,
-    write_spec,
-    inside,
-    monkeypatch,
-    builder,
+def test_a_local_base_behind_a_proxy(
+    cli, engine, buildkit, company_base, company, server, write_spec, inside, monkeypatch
 ):
-    which, base = engine, company_base
-    if builder == "podman":
-        which, base = podman, f"localhost/{unique_name()}:1"
-        recipe = (
-            "RUN echo 'deb [trusted=yes] http://apt.invalid/apt ./' > /etc/apt/sources.list\nUSER nobody\n"
-        )
-        build_image(podman, base, f"FROM {base_image}\n{recipe}", server.root)
-    monkeypatch.setenv("DOCKER_BUILDKIT", str(int(builder == "buildkit")))
-    monkeypatch.setenv("ENVCHECK_ENGINE", buildkit if builder == "buildkit" else which.name)
+    monkeypatch.setenv("DOCKER_BUILDKIT", "1")
+    monkeypatch.setenv("ENVCHECK_ENGINE", buildkit)
     monkeypatch.setenv("http_proxy", server.proxy)
     monkeypatch.delenv("no_proxy", raising=False)
     monkeypatch.delenv("NO_PROXY", raising=False)
@@ -133,23 +114,16 @@ def test_no_credential_stays(
     server.add_wheel("loader", "1.0")
     wheel = server.add_wheel("proxied", "1.0")
     proxied = f"proxied @ {server.url}/simple/proxied/{wheel.name}"
-    write_spec(base=base, apt=["tool"], pip=["loader", proxied])
+    write_spec(base=company_base, apt=["tool"], pip=["loader", proxied])
     tag = f"localhost/{unique_name()}:1"
     built = cli("build", *company, "--tag", tag, "--verbose")
     assert built.status == 0, built.out + built.err
     assert ("proxy", f"/simple/proxied/{wheel.name}") in server.requests
     assert (
-        inside(which, tag, "id -un; cat /usr/share/tool/version; python3 -c 'import loader'") == "nobody\n1"
+        inside(engine, tag, "id -un; cat /usr/share/tool/version; python3 -c 'import loader'") == "nobody\n1"
     )
-
-    records = command(which, "history", "--no-trunc", tag) + command(which, "image", "inspect", tag)
-    for text in (records, Path("envcheck.lock").read_text(), built.out, built.err):
-        assert PASSWORD not in text
-    assert server.secure.removeprefix("https://") not in records
-    certificate = server.ca.read_text().splitlines()[1]
-    search = f"grep -rlsF -e {PASSWORD} -e {certificate} /etc /root /tmp /var /usr/local || true"
-    assert command(which, "run", "--rm", "--network=none", "--user=0", tag, "sh", "-c", search) == ""
-    assert "envcheck-base" not in " ".join(which.inspect(base).tags)
+    assert_nothing_private(server, engine, tag, Path("envcheck.lock").read_text(), built.out, built.err)
+    assert "envcheck-base" not in " ".join(engine.inspect(company_base).tags)
 
 
 def test_a_changed_file_or_image_is_noticed(cli, engine, company_base, company, server, write_spec):

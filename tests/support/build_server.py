@@ -18,13 +18,14 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from support import write_tree
+from support.engine import command
 
 PASSWORD = "s3cret-Zq81"
 _AUTHORIZATION = "Basic " + base64.b64encode(f"user:{PASSWORD}".encode()).decode()
 
 
-def run(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+def run(*arguments, **options):
+    done = subprocess.run(list(map(str, arguments)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 
@@ -150,3 +151,13 @@ class Server:
             for path in sorted(self.root.glob("apt/*.deb"))
         ]
         (self.root / "apt/Packages").write_text("".join(entries))
+
+
+def assert_nothing_private(server, engine, image, *texts):
+    """The server's password, address and CA are not in these texts, nor in an image or its history."""
+    records = command(engine, "history", "--no-trunc", image) + command(engine, "image", "inspect", image)
+    assert server.secure.removeprefix("https://") not in records
+    assert not [text for text in (records, *texts) if PASSWORD in text]
+    certificate = server.ca.read_text().splitlines()[1]
+    search = f"grep -rlsF -e {PASSWORD} -e {certificate} /etc /root /tmp /var /usr/local || true"
+    assert command(engine, "run", "--rm", "--network=none", "--user=0", image, "sh", "-c", search) == ""
