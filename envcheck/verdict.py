@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from envcheck.matrix import Matrix
 from envcheck.matrix.basis import is_firm
-from envcheck.matrix.rocm import FRAMEWORK_SUPPORT, GPU_SUPPORT, SYSTEM_SUPPORT, releases_of, support_for
+from envcheck.matrix.rocm import (
+    FRAMEWORK_SUPPORT,
+    GPU_SUPPORT,
+    SYSTEM_SUPPORT,
+    Support,
+    releases_of,
+    support_for,
+)
 from envcheck.matrix.stacks import STACKS, Stack, has_software_of, suits
+from envcheck.matrix.table import Table
 from envcheck.matrix.torch import published_build
 from envcheck.model.builds import is_final
 from envcheck.model.report import Finding, Verdict
@@ -32,54 +40,50 @@ def decide(snapshot: Snapshot, matrix: Matrix, findings: Sequence[Finding]) -> t
         return "known-good", f"it matches {stack.name}"
     if not rocm:
         return "untested", "no recorded stack matches, and AMD's tables need a ROCm release"
-    departure = next(
-        (each for each in findings if each.severity == "warning" and each.kind in _DEPARTURES), None
+    departures = (
+        f"see {each.id}" for each in findings if each.severity == "warning" and each.kind in _DEPARTURES
     )
-    if doubt := f"see {departure.id}" if departure else _doubt(snapshot, matrix, rocm):
+    if doubt := next(departures, None) or next(_doubts(snapshot, matrix, rocm), None):
         return "untested", doubt
     return "known-good", f"its parts are all listed for ROCm {rocm}"
 
 
 def _is_stack(snapshot: Snapshot, matrix: Matrix, stack: Stack) -> bool:
-    gpus = [
-        *working_gpus(snapshot),
-        *(working_gpus(snapshot, "nvidia") if stack.accelerator == "cuda" else ()),
-    ]
+    gpus = working_gpus(snapshot, "nvidia" if stack.accelerator == "cuda" else "amd")
     return has_software_of(snapshot, stack) and all(suits(matrix, stack, gpu.target or "") for gpu in gpus)
 
 
-def _doubt(snapshot: Snapshot, matrix: Matrix, rocm: str) -> str | None:
-    """The first part of the stack that no firm row vouches for."""
+def _doubts(snapshot: Snapshot, matrix: Matrix, rocm: str) -> Iterator[str]:
+    """The parts of the stack that no firm row vouches for."""
     if not any(is_firm(row.basis) for row in releases_of(matrix, rocm)):
-        return f"the matrix has no firm facts on ROCm {rocm}"
-    supported = {
-        each for row in support_for(matrix, GPU_SUPPORT, rocm) if is_firm(row.basis) for each in row.supported
-    }
+        yield f"the matrix has no firm facts on ROCm {rocm}"
+    supported = {target for row in _firm(matrix, GPU_SUPPORT, rocm) for target in row.supported}
     for gpu in working_gpus(snapshot):
         if gpu.target not in supported:
-            return f"{gpu.target or 'the GPU'} is not listed for ROCm {rocm}"
+            yield f"{gpu.target or 'the GPU'} is not listed for ROCm {rocm}"
     system = snapshot.components.get("os")
-    systems = [row for row in support_for(matrix, SYSTEM_SUPPORT, rocm) if is_firm(row.basis)]
-    if not system or not any(row.listed(system.variant, system.version) for row in systems):
-        return f"the operating system is {'not listed for ROCm ' + rocm if system else 'unknown'}"
-    installed = [name for name in _FRAMEWORKS if name in snapshot.packages]
-    if not installed:
-        return "no framework was found"
-    return (
-        None
-        if _is_listed(snapshot, matrix, installed[0], rocm)
-        else f"{installed[0]} {snapshot.version(installed[0])} is not listed for ROCm {rocm}"
-    )
+    if not system or not system.version:
+        yield "the operating system is unknown"
+    elif not any(row.listed(system.variant, system.version) for row in _firm(matrix, SYSTEM_SUPPORT, rocm)):
+        yield f"{system.variant} {system.version} is not listed for ROCm {rocm}"
+    framework = next((name for name in _FRAMEWORKS if name in snapshot.packages), None)
+    if framework is None:
+        yield "no framework was found"
+    elif not _is_listed(snapshot, matrix, framework, rocm):
+        yield f"{framework} {snapshot.packages[framework].version} is not listed for ROCm {rocm}"
 
 
 def _is_listed(snapshot: Snapshot, matrix: Matrix, name: str, rocm: str) -> bool:
-    version, build = snapshot.version(name) or "", snapshot.build(name)
+    version, build = snapshot.packages[name].version, snapshot.build(name)
     if name == "torch":
         if not build or build.accelerator != "rocm" or series(build.version or rocm) != series(rocm):
             return False
         if is_final(version) and published_build(matrix, version, build):
             return True
-    rows = (row for row in support_for(matrix, FRAMEWORK_SUPPORT, rocm) if is_firm(row.basis))
-    return ".dev" not in version and any(
-        series(version) in map(series, row.versions.get(_FRAMEWORKS[name], ())) for row in rows
-    )
+    rows = _firm(matrix, FRAMEWORK_SUPPORT, rocm)
+    listed = {series(each) for row in rows for each in row.versions.get(_FRAMEWORKS[name], ())}
+    return series(version) in listed and ".dev" not in version
+
+
+def _firm(matrix: Matrix, table: Table[Support], rocm: str) -> list[Support]:
+    return [row for row in support_for(matrix, table, rocm) if is_firm(row.basis)]

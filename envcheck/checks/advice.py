@@ -23,13 +23,18 @@ from envcheck.model.versions import numbers, series, within
 from envcheck.model.visibility import working_gpus
 
 
-def pip_install(snapshot: Snapshot, *arguments: str) -> str:
-    """A pip command for the interpreter that was probed, safe to paste into a shell."""
+def quoted(*words: str) -> str:
+    """Words for a shell command. They may come from the target, and must not become syntax."""
     import shlex
 
+    return shlex.join(words)
+
+
+def pip_install(snapshot: Snapshot, *arguments: str) -> str:
+    """A pip command for the interpreter that was probed, safe to paste into a shell."""
     python = snapshot.components.get("python")
     is_here = snapshot.source in ("host", "process") and python and python.origin.startswith("/")
-    return shlex.join([python.origin if python and is_here else "python", "-m", "pip", "install", *arguments])
+    return quoted(python.origin if python and is_here else "python", "-m", "pip", "install", *arguments)
 
 
 def install_beside_torch(snapshot: Snapshot, matrix: Matrix, requirement: str) -> str:

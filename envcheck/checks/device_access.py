@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from envcheck.checks import Results
-from envcheck.checks.advice import steps
+from envcheck.checks.advice import quoted, steps
 from envcheck.matrix import Matrix
 from envcheck.model.machine import DeviceNode, System
 from envcheck.model.report import Finding, Rule, Severity
 from envcheck.model.snapshot import Snapshot
 from envcheck.model.text import listing
+from envcheck.model.visibility import main_vendors
 
 MISSING = Rule(
     "device-missing",
@@ -19,8 +20,7 @@ DENIED = Rule(
     "device-denied",
     "device-access",
     "This user may not open a GPU's device node: it belongs to a group that they are not in, or the "
-    "container or "
-    "job was not granted the device. Programs then report that there is no GPU.",
+    "container or job was not granted the device. Programs then report that there is no GPU.",
 )
 FAILED = Rule(
     "device-failed",
@@ -43,98 +43,97 @@ _OVERFLOW_GROUPS = ("nogroup", "nobody", "65534")
 
 
 def check(snapshot: Snapshot, matrix: Matrix) -> Results:
-    system, build = snapshot.system, snapshot.build()
-    amd = [gpu for gpu in snapshot.gpus if gpu.vendor == "amd"]
-    has_rocm = (
-        build.accelerator == "rocm"
-        if build
-        else "rocm" in snapshot.components or "hip" in snapshot.components
-    )
-    uses_amd = has_rocm or (not build and any(not gpu.integrated for gpu in amd))
-    nodes = [
-        node
-        for node in system.devices
-        if ("nvidia" in node.path and bool(build) and not has_rocm)
-        or ("nvidia" not in node.path and uses_amd)
-    ]
-    # With no driver loaded there is no node to open, and the driver check says so.
-    has_driver = any(gpu.bound is not False for gpu in snapshot.gpus) or "amdgpu" in snapshot.components
-    expects_gpu = (
-        has_driver
-        or system.wsl
-        or (not snapshot.gpus and (snapshot.source == "pasted" or bool(system.container)))
-    )
-    if expects_gpu and (missing := [node.path for node in nodes if node.state == "missing"]):
-        is_sure = has_driver or system.wsl or snapshot.source == "pasted"
-        yield _missing(system, missing, "error" if is_sure else "warning")
-    elif has_rocm and build and not snapshot.gpus and "gpus" in snapshot.complete:
+    nodes = _needed_nodes(snapshot)
+    missing = [node.path for node in nodes if node.state == "missing"]
+    if missing and (severity := _how_bad_if_missing(snapshot)):
+        yield _missing(snapshot.system, missing, severity)
+    elif nodes and "torch" in snapshot.packages and not snapshot.gpus and "gpus" in snapshot.complete:
         message = "torch is built for ROCm, but this machine has no AMD GPU."
         yield NO_GPU.finding("info", message, "To judge it for another machine: envcheck probe --gpu gfx942")
     if denied := [node for node in nodes if node.state in ("denied", "blocked")]:
-        yield _denied(system, denied)
+        yield _denied(snapshot.system, denied)
     for node in nodes:
         if node.state == "failed":
             message = f"{node.path} cannot be opened: {node.detail}."
             yield FAILED.finding("error", message, "sudo dmesg | grep -i -e amdgpu -e kfd", about=[node.path])
-    if uses_amd and amd and not any(node.state != "unknown" for node in nodes):
-        yield DENIED.unchecked(
-            "access to /dev/kfd can be tried only by running `envcheck probe` on the machine"
-        )
+    if snapshot.gpus and _uses_rocm(snapshot) and all(node.state == "unknown" for node in nodes):
+        yield DENIED.unchecked("only a probe on the machine itself can try to open /dev/kfd")
+
+
+def _uses_rocm(snapshot: Snapshot) -> bool:
+    if build := snapshot.build():
+        return build.accelerator == "rocm"
+    has_card = any(gpu.vendor == "amd" and not gpu.integrated for gpu in snapshot.gpus)
+    is_installed = "rocm" in snapshot.components or "hip" in snapshot.components
+    return has_card or (is_installed and main_vendors(snapshot) != ["nvidia"])
+
+
+def _needed_nodes(snapshot: Snapshot) -> list[DeviceNode]:
+    build = snapshot.build()
+    uses_cuda, uses_rocm = bool(build and build.accelerator == "cuda"), _uses_rocm(snapshot)
+    return [node for node in snapshot.system.devices if (uses_cuda if "nvidia" in node.path else uses_rocm)]
+
+
+def _how_bad_if_missing(snapshot: Snapshot) -> Severity | None:
+    has_driver = "amdgpu" in snapshot.components or any(gpu.bound is not False for gpu in snapshot.gpus)
+    if has_driver or snapshot.system.wsl:
+        return "error"
+    if snapshot.gpus:
+        return None  # a card with no driver has no node, and the driver check says so
+    if snapshot.source == "pasted":
+        return "error"
+    return "warning" if snapshot.system.container and "gpus" not in snapshot.complete else None
 
 
 def _missing(system: System, paths: list[str], severity: Severity) -> Finding:
-    if system.wsl:
-        fix = (
-            "Start the container with --device /dev/dxg"
-            if system.container
-            else "Use WSL 2, with AMD's Windows driver for WSL"
-        )
-    elif "nvidia" in paths[0]:
-        fix = "Start the container with --gpus all" if system.container else "sudo nvidia-modprobe -u -c 0"
-    elif system.container:
-        fix = f"Start the container with {_container_flags(system)}"
+    is_nvidia = "nvidia" in paths[0]
+    flags = "--device /dev/dxg" if system.wsl else "--gpus all" if is_nvidia else _container_flags(system)
+    if system.container:
+        fix = f"Start the container with {flags}"
+    elif system.wsl:
+        fix = "Use WSL 2, with AMD's Windows driver for WSL"
     else:
-        fix = f"sudo modprobe amdgpu  # in a container, start it with {_container_flags(system)}"
-    where = " in this container" if system.container else ""
-    return MISSING.finding(
-        severity,
-        f"{listing(paths, 3)} {'does' if len(paths) == 1 else 'do'} not exist{where}.",
-        fix,
-        about=paths[:1],
-    )
+        load = "sudo nvidia-modprobe -u -c 0" if is_nvidia else "sudo modprobe amdgpu"
+        fix = f"{load}  # in a container, start it with {flags}"
+    message = f"There is no {listing(paths, 3, 'or')}{' in this container' if system.container else ''}."
+    return MISSING.finding(severity, message, fix, about=paths[:1])
 
 
 def _denied(system: System, nodes: list[DeviceNode]) -> Finding:
-    groups = sorted({node.group for node in nodes if node.group and node.group not in system.groups})
-    if any(node.state == "blocked" for node in nodes):
-        fix = (
-            f"Start the container with {_container_flags(system)}"
-            if system.container
-            else "Ask the scheduler for a GPU, as in `srun --gpus 1`"
-        )
-    elif system.container and set(groups) & set(_OVERFLOW_GROUPS):
-        fix = "The device's group is unmapped in this rootless container. With Podman, add --group-add keep-groups"
-    elif system.container:
-        flags = (
-            f"--group-add {group}" if group.isdigit() else f"--group-add $(stat -c %g {nodes[0].path})"
-            for group in groups or ["render"]
-        )
-        fix = f"Start the container with {' '.join(dict.fromkeys(flags))}"
-    elif groups and groups != ["root"]:
-        fix = f'sudo usermod -aG {",".join(groups)} "$USER"  # then log in again'
-    else:
-        fix = steps(
-            f"sudo chgrp render {nodes[0].path} && sudo chmod g+rw {nodes[0].path}",
-            'sudo usermod -aG render "$USER"  # then log in again',
-        )
     return DENIED.finding(
         "error",
         f"This user cannot open {listing((node.path for node in nodes), 3)}.",
-        fix,
-        evidence=[
-            f"{node.path}: {node.detail or 'denied'}, group {node.group or 'unknown'}" for node in nodes[:2]
-        ],
+        _access_in_container(system, nodes) if system.container else _access_on_host(system, nodes),
+        evidence=[f"{node.path}: {node.detail}, group {node.group}" for node in nodes[:2] if node.detail],
         about=[nodes[0].path],
+    )
+
+
+def _lacked_groups(system: System, nodes: list[DeviceNode]) -> list[str]:
+    return sorted({node.group for node in nodes if node.group and node.group not in system.groups})
+
+
+def _access_in_container(system: System, nodes: list[DeviceNode]) -> str:
+    groups = _lacked_groups(system, nodes)
+    if any(node.state == "blocked" for node in nodes):
+        return f"Start the container with {_container_flags(system)}"
+    if set(groups) & set(_OVERFLOW_GROUPS):
+        return "The group is unmapped in this rootless container. With Podman, add --group-add keep-groups"
+    # A group's name may have another number inside the container, so the host's number is passed.
+    numbers = [group for group in groups if group.isdigit()] or [f"$(stat -c %g {quoted(nodes[0].path)})"]
+    return "Start the container with " + " ".join(f"--group-add {number}" for number in numbers)
+
+
+def _access_on_host(system: System, nodes: list[DeviceNode]) -> str:
+    if any(node.state == "blocked" for node in nodes):
+        return "Ask the scheduler for a GPU, as in `srun --gpus 1`"
+    groups, path = (
+        [group for group in _lacked_groups(system, nodes) if group != "root"],
+        quoted(nodes[0].path),
+    )
+    return steps(
+        None if groups else f"sudo chgrp render {path} && sudo chmod g+rw {path}",
+        f'sudo usermod -aG {quoted(",".join(groups) or "render")} "$USER"  # then log in again',
     )
 
 

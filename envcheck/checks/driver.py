@@ -7,6 +7,7 @@ from envcheck.checks.advice import steps, switch_torch
 from envcheck.matrix import Matrix
 from envcheck.matrix.rocm import DRIVER_SUPPORT, support_for
 from envcheck.matrix.torch import cuda_series
+from envcheck.model.builds import ACCELERATOR_OF
 from envcheck.model.report import Rule
 from envcheck.model.snapshot import Snapshot
 from envcheck.model.text import listing
@@ -15,8 +16,8 @@ from envcheck.model.versions import numbers, series
 NOT_LOADED = Rule(
     "driver-not-loaded",
     "driver",
-    "A GPU is on the PCI bus, but no compute driver has taken it on: the module is blacklisted, was not built "
-    "for this kernel, was refused by Secure Boot, or does not know the card.",
+    "A GPU is on the PCI bus, but no compute driver has taken it on: the module is blacklisted, was not "
+    "built for this kernel, was refused by Secure Boot, or does not know the card.",
     replaces=("device-missing", "dkms-not-built"),
 )
 DKMS_NOT_BUILT = Rule(
@@ -32,8 +33,8 @@ REBOOT = Rule(
 SKEW = Rule(
     "driver-userspace-skew",
     "driver",
-    "The amdgpu driver's release is outside the range that AMD lists for this ROCm. A container brings its own "
-    "ROCm, but always uses the host's driver.",
+    "The amdgpu driver's release is outside the range that AMD lists for this ROCm. A container brings its "
+    "own ROCm, but always uses the host's driver.",
 )
 CUDA_TOO_OLD = Rule(
     "cuda-driver-too-old",
@@ -51,35 +52,28 @@ def check(snapshot: Snapshot, matrix: Matrix) -> Results:
 
 
 def _not_loaded(snapshot: Snapshot) -> Results:
-    system, build = snapshot.system, snapshot.build()
-    for vendor, module, accelerator in (("amd", "amdgpu", "rocm"), ("nvidia", "nvidia", "cuda")):
+    build = snapshot.build()
+    for vendor, module in (("amd", "amdgpu"), ("nvidia", "nvidia")):
         gpus = [gpu for gpu in snapshot.gpus if gpu.vendor == vendor]
         others_work = any(gpu.bound for gpu in snapshot.gpus)
-        is_wanted = build.accelerator == accelerator if build else not others_work
-        if not gpus or not is_wanted or any(gpu.bound is not False for gpu in gpus):
-            continue
-        kernel = snapshot.version("kernel")
-        if vendor == "amd" and system.blacklisted_in:
-            cause, fix = (
-                f"it is disabled in {system.blacklisted_in}",
-                f"Remove that entry from {system.blacklisted_in}, then: sudo modprobe amdgpu",
-            )
-        elif vendor == "amd" and system.dkms_kernels is not None and kernel not in system.dkms_kernels:
-            cause, fix = f"DKMS has not built it for kernel {kernel}", _dkms_fix(snapshot)
-        else:
-            is_loaded = module in (system.modules or ())
-            cause = (
-                "the module is loaded but has refused the card" if is_loaded else "the module is not loaded"
-            )
-            fix = f"sudo modprobe {module}; sudo dmesg | grep -i {module}"
-        card = gpus[0].target or f"PCI id {gpus[0].pci_id}"
-        yield NOT_LOADED.finding(
-            "error",
-            f"The {module} driver is not running the GPU ({card}): {cause}.",
-            fix,
-            evidence=[gpus[0].origin],
-            about=[module],
-        )
+        is_wanted = build.accelerator == ACCELERATOR_OF[vendor] if build else not others_work
+        if gpus and is_wanted and all(gpu.bound is False for gpu in gpus):
+            cause, fix = _why_not_loaded(snapshot, module)
+            card = gpus[0].target or gpus[0].name or f"PCI id {gpus[0].pci_id}"
+            message = f"The {module} driver is not running the GPU ({card}): {cause}."
+            yield NOT_LOADED.finding("error", message, fix, evidence=[gpus[0].origin], about=[module])
+
+
+def _why_not_loaded(snapshot: Snapshot, module: str) -> tuple[str, str]:
+    """The cause, and its fix."""
+    system, kernel = snapshot.system, snapshot.version("kernel")
+    if module == "amdgpu" and (place := system.blacklisted_in):
+        return f"it is disabled in {place}", f"Remove that entry from {place}, then: sudo modprobe amdgpu"
+    if module == "amdgpu" and system.dkms_kernels is not None and kernel not in system.dkms_kernels:
+        return f"DKMS has not built it for kernel {kernel}", _dkms_fix(snapshot)
+    if module in (system.modules or ()):
+        return "the module is loaded but has refused the card", f"sudo dmesg | grep -i {module}"
+    return "the module is not loaded", f"sudo modprobe {module} || sudo dmesg | grep -i {module}"
 
 
 def _dkms_fix(snapshot: Snapshot) -> str:
@@ -94,55 +88,43 @@ def _dkms_fix(snapshot: Snapshot) -> str:
 def _dkms(snapshot: Snapshot) -> Results:
     loaded, installed = snapshot.components.get("amdgpu"), snapshot.version("amdgpu-dkms")
     kernel, built = snapshot.version("kernel"), snapshot.system.dkms_kernels
-    if kernel and built is not None and kernel not in built and not (loaded and loaded.variant == "dkms"):
-        message = f"amdgpu-dkms has no module for the running kernel, {kernel}."
-        evidence = [f"built for: {listing(built) or 'no kernel'}"]
+    if loaded and loaded.variant == "dkms":
+        if installed and numbers(loaded.version)[:3] != numbers(installed)[:3]:
+            message = f"The loaded amdgpu module is {loaded.version}, but {installed} is installed."
+            yield REBOOT.finding("warning", message, "sudo reboot", about=["amdgpu"])
+    elif kernel and built is not None and kernel not in built:
         yield DKMS_NOT_BUILT.finding(
-            "warning", message, _dkms_fix(snapshot), evidence=evidence, about=["amdgpu", "kernel"]
+            "warning",
+            f"amdgpu-dkms has no module for the running kernel, {kernel}.",
+            _dkms_fix(snapshot),
+            evidence=[f"built for: {listing(built) or 'no kernel'}"],
+            about=["amdgpu", "kernel"],
         )
-    elif (
-        loaded
-        and installed
-        and loaded.variant == "dkms"
-        and numbers(loaded.version)[:3] != numbers(installed)[:3]
-    ):
-        message = f"The loaded amdgpu module is {loaded.version}, but amdgpu-dkms {installed} is installed."
-        yield REBOOT.finding("warning", message, "sudo reboot", about=["amdgpu"])
 
 
 def _skew(snapshot: Snapshot, matrix: Matrix) -> Results:
     rocm, driver = snapshot.version("rocm"), snapshot.version("amdgpu-release")
-    if not rocm or not (driver or "amdgpu" in snapshot.components):
+    if rocm and not driver and "amdgpu" in snapshot.components:
+        yield SKEW.unchecked("the loaded module does not say which driver release it is")
+    if not rocm or not driver or series(driver) == series(rocm):
         return
     rows = support_for(matrix, DRIVER_SUPPORT, series(rocm))
-    if not driver or not rows:
-        why = (
-            f"the matrix lists no drivers for ROCm {rocm}"
-            if driver
-            else "the loaded module does not say which driver release it is"
-        )
-        yield SKEW.unchecked(why)
-        return
     listed = sorted({series(each) for row in rows for each in row.amdgpu}, key=numbers)
     have = numbers(driver)[:2]
-    newest_known = max(numbers(each)[:2] for row in matrix.rows(DRIVER_SUPPORT) for each in row.amdgpu)
-    if (
-        series(driver) == series(rocm)
-        or numbers(listed[0]) <= have <= numbers(listed[-1])
-        or have > newest_known
+    if not listed or all(
+        have > numbers(each)[:2] for row in matrix.rows(DRIVER_SUPPORT) for each in row.amdgpu
     ):
-        return
-    is_older = have < numbers(listed[0])
-    yield SKEW.finding(
-        "warning",
-        f"The amdgpu driver, of release {driver}, is {'older' if is_older else 'newer'} than AMD lists "
-        f"for ROCm {rocm}.",
-        f"Install an amdgpu driver from {listed[0]} to {listed[-1]} on the host, or use a ROCm nearer to "
-        "the driver",
-        evidence=[snapshot.components["amdgpu-release"].origin],
-        sources=rows[0].sources,
-        about=["amdgpu-release", "rocm"],
-    )
+        yield SKEW.unchecked(f"the matrix does not cover driver {driver} with ROCm {rocm}")
+    elif not numbers(listed[0]) <= have <= numbers(listed[-1]):
+        age = "older" if have < numbers(listed[0]) else "newer"
+        yield SKEW.finding(
+            "warning",
+            f"The amdgpu driver, of release {driver}, is {age} than AMD lists for ROCm {rocm}.",
+            f"Install a driver from {listed[0]} to {listed[-1]} on the host, or use a ROCm nearer to this one",
+            evidence=[snapshot.components["amdgpu-release"].origin],
+            sources=rows[0].sources,
+            about=["amdgpu-release", "rocm"],
+        )
 
 
 def _cuda(snapshot: Snapshot, matrix: Matrix) -> Results:

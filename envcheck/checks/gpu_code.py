@@ -27,8 +27,8 @@ from envcheck.model.visibility import working_gpus
 MISSING = Rule(
     "gpu-code-missing",
     "gpu-target",
-    "A library was not compiled for this GPU. Its first kernel fails with `invalid device function`, "
-    "`no kernel image is available` or `hipErrorNoBinaryForGpu`, or rocBLAS aborts for want of a Tensile file.",
+    "A library was not compiled for this GPU. Its first kernel fails with `invalid device function`, `no "
+    "kernel image is available` or `hipErrorNoBinaryForGpu`, or rocBLAS aborts for want of a Tensile file.",
     replaces=("gpu-not-supported",),
 )
 NOT_LISTED = Rule(

@@ -56,62 +56,59 @@ def check(snapshot: Snapshot, matrix: Matrix) -> Results:
             fix = f"export {name}={meant}" if meant else f"unset {name}"
             message = f"{name}={value} is not of the form major.minor.stepping, so the runtime finds no GPU."
             yield INVALID.finding("error", message, fix, about=[name])
-    for gpu in {
-        (each.target, presented_target(snapshot, each)): each for each in working_gpus(snapshot)
-    }.values():
-        presented = presented_target(snapshot, gpu)
-        if gpu.target and presented and presented != gpu.target:
-            yield from _override(snapshot, matrix, gpu.target, presented)
+    pairs = ((gpu.target, presented_target(snapshot, gpu)) for gpu in working_gpus(snapshot))
+    for real, presented in dict.fromkeys(pairs):
+        if real and presented and presented != real:
+            yield from _override(snapshot, matrix, real, presented)
     yield from _integrated(snapshot)
 
 
 def _override(snapshot: Snapshot, matrix: Matrix, real: str, presented: str) -> Results:
-    model, other = gpu_model(matrix, real), gpu_model(matrix, presented)
-    setting = f"{VARIABLE}={override_for(presented)}"
-    is_supported = any(
-        real in row.supported for row in support_for(matrix, GPU_SUPPORT, snapshot.version("rocm"))
-    )
-    same_family = bool(model and other and model.generic and model.generic == other.generic)
-    if real.startswith("gfx101") and presented == "gfx1030" and within(snapshot.version("rocm"), "<=5.2"):
+    rocm, setting = snapshot.version("rocm"), f"{VARIABLE}={override_for(presented)}"
+    if real.startswith("gfx101") and presented == "gfx1030" and within(rocm, "<=5.2"):
         return  # until ROCm 5.3, RDNA 2's code did run on RDNA 1
-    if generation(real) != generation(presented) or (model and other and not same_family):
-        stand_in = (
-            override_for(model.runs_code_of[-1])
-            if model and model.runs_code_of and not is_supported
-            else None
-        )
-        # Within a generation much code does run.
+    model, other = gpu_model(matrix, real), gpu_model(matrix, presented)
+    is_supported = any(real in row.supported for row in support_for(matrix, GPU_SUPPORT, rocm))
+    other_generation = generation(real) != generation(presented)
+    other_family = model and other and (model.generic is None or model.generic != other.generic)
+    if other_generation or other_family:
+        fix = f"unset {VARIABLE}"
+        if model and model.runs_code_of and not is_supported:
+            fix += f"  # or, if there is then no code for {real}, set it to {override_for(model.runs_code_of[-1])}"
         yield INCOMPATIBLE.finding(
-            "error" if generation(real) != generation(presented) or is_supported else "warning",
+            "error" if other_generation or is_supported else "warning",  # within a generation much code runs
             f"{setting} makes this {real} run {presented} code, which is for another instruction set.",
-            f"unset {VARIABLE}"
-            + (f"  # or, if there is then no code for {real}, set it to {stand_in}" if stand_in else ""),
+            fix,
             about=[VARIABLE, real],
         )
     elif is_supported:
-        message = f"{setting} is set, but ROCm {snapshot.version('rocm')} supports {real} itself."
+        message = f"{setting} is set, but ROCm {rocm} supports {real} itself."
         yield UNNEEDED.finding("warning", message, f"unset {VARIABLE}", about=[VARIABLE, real])
 
 
 def _integrated(snapshot: Snapshot) -> Results:
+    build, is_in_order = snapshot.build(), "gpus" in snapshot.complete
+    is_filtered = any(name.endswith("VISIBLE_DEVICES") for name in snapshot.env)
+    if (build and build.accelerator != "rocm") or (is_filtered and not is_in_order):
+        return
     gpus = [gpu for gpu in visible_gpus(snapshot) if gpu.bound is not False]
     integrated = next((gpu for gpu in gpus if gpu.integrated), None)
     discrete = [gpu for gpu in gpus if gpu.integrated is False]
-    is_chosen_by_hand = "gpus" not in snapshot.complete and any(
-        name.endswith("VISIBLE_DEVICES") for name in snapshot.env
+    if integrated and discrete:
+        place = "is device 0, ahead of" if is_in_order and gpus[0] is integrated else "is visible beside"
+        yield INTEGRATED.finding(
+            "warning",
+            f"The integrated GPU ({integrated.target}) {place} the discrete {discrete[0].target}.",
+            _show_only(snapshot, discrete),
+            about=["HIP_VISIBLE_DEVICES", integrated.target or ""],
+        )
+
+
+def _show_only(snapshot: Snapshot, wanted: list[Gpu]) -> str:
+    if "gpus" not in snapshot.complete:
+        return "export HIP_VISIBLE_DEVICES=N  # the discrete GPU's place among rocminfo's GPUs, from 0"
+    amd = (gpu for gpu in snapshot.gpus if gpu.vendor == "amd")
+    setting = "export HIP_VISIBLE_DEVICES=" + ",".join(
+        str(index) for index, gpu in enumerate(amd) if gpu in wanted
     )
-    build = snapshot.build()
-    if not integrated or not discrete or is_chosen_by_hand or (build and build.accelerator != "rocm"):
-        return
-    is_first = gpus[0] is integrated and "gpus" in snapshot.complete
-    amd = [gpu for gpu in snapshot.gpus if gpu.vendor == "amd"]
-    wanted = ",".join(str(index) for index, gpu in enumerate(amd) if any(gpu is each for each in discrete))
-    place = "is device 0, ahead of" if is_first else "is visible beside"
-    yield INTEGRATED.finding(
-        "warning",
-        f"The integrated GPU ({integrated.target}) {place} the discrete {discrete[0].target}.",
-        f"unset HIP_VISIBLE_DEVICES; export ROCR_VISIBLE_DEVICES={wanted}"
-        if "HIP_VISIBLE_DEVICES" in snapshot.env or "ROCR_VISIBLE_DEVICES" in snapshot.env
-        else f"export HIP_VISIBLE_DEVICES={wanted}",
-        about=["HIP_VISIBLE_DEVICES", integrated.target or ""],
-    )
+    return f"unset ROCR_VISIBLE_DEVICES; {setting}" if "ROCR_VISIBLE_DEVICES" in snapshot.env else setting

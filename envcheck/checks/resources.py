@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from envcheck.checks import Results
 from envcheck.matrix import Matrix
+from envcheck.model.machine import Cache, System
 from envcheck.model.report import Rule
 from envcheck.model.snapshot import Snapshot
 from envcheck.model.text import size_text
@@ -12,8 +13,7 @@ SHARED_MEMORY = Rule(
     "shm-too-small",
     "resource",
     "/dev/shm is small; a container gets 64 MiB unless told otherwise. DataLoader workers pass batches "
-    "through it "
-    "and die with a bus error, and RCCL and NCCL fail to start.",
+    "through it and die with a bus error, and RCCL and NCCL fail to start.",
 )
 LOCKED_MEMORY = Rule(
     "memlock-too-low",
@@ -39,54 +39,60 @@ _LOCAL_CACHE = 'export MIOPEN_USER_DB_PATH="/tmp/miopen-$USER" MIOPEN_CUSTOM_CAC
 
 
 def check(snapshot: Snapshot, matrix: Matrix) -> Results:
-    system, build = snapshot.system, snapshot.build()
     # Without a GPU nobody trains here; a pasted report mentions a limit only when it matters.
-    if not snapshot.gpus and snapshot.source != "pasted":
-        return
-    if system.shared_memory is not None and system.shared_memory < _ENOUGH_SHARED:
-        fixes = {
-            None: "sudo mount -o remount,size=16G /dev/shm  # in a container, start it with --shm-size 16g",
-            "kubernetes": "Mount an emptyDir with `medium: Memory` at /dev/shm",
-        }
-        fix = fixes.get(system.container, "Start the container with --shm-size 16g, or with --ipc host")
-        message = (
-            f"/dev/shm is only {size_text(system.shared_memory)}: too small for DataLoader, RCCL or NCCL."
-        )
-        yield SHARED_MEMORY.finding("warning", message, fix, about=["/dev/shm"])
-    may_use_rdma = (
-        "ib_uverbs" in system.modules if system.modules is not None else snapshot.source == "pasted"
-    )
-    if may_use_rdma and system.locked_memory is not None and 0 <= system.locked_memory < _ENOUGH_LOCKED:
-        fix = (
-            "Start the container with --ulimit memlock=-1"
-            if system.container
-            else "ulimit -l unlimited  # if refused, raise memlock in /etc/security/limits.conf"
-        )
-        message = f"The memlock limit is {size_text(system.locked_memory)}, too little to register InfiniBand buffers."
-        yield LOCKED_MEMORY.finding("warning", message, fix, about=["memlock"])
-    uses_miopen = build.accelerator == "rocm" if build else "miopen" in snapshot.components
-    if uses_miopen and any(gpu.vendor == "amd" for gpu in snapshot.gpus):
+    if snapshot.gpus or snapshot.source == "pasted":
+        yield from _shared_memory(snapshot.system)
+        yield from _locked_memory(snapshot)
         yield from _caches(snapshot)
 
 
-def _caches(snapshot: Snapshot) -> Results:
-    for cache in snapshot.system.caches:
-        is_full = cache.free is not None and cache.free < _ENOUGH_CACHE
-        if cache.writable is False or is_full:
-            why = (
-                "it is not writable"
-                if cache.writable is False
-                else f"only {size_text(cache.free or 0)} is free"
-            )
-            yield CACHE.finding(
-                "warning", f"MIOpen cannot use {cache.path}: {why}.", _LOCAL_CACHE, about=[cache.path]
-            )
-            return
-    shared = next(
-        (cache for cache in snapshot.system.caches if cache.filesystem in _NETWORK_FILESYSTEMS), None
+def _shared_memory(system: System) -> Results:
+    if system.shared_memory is None or system.shared_memory >= _ENOUGH_SHARED:
+        return
+    fixes = {
+        None: "sudo mount -o remount,size=16G /dev/shm  # in a container, start it with --shm-size 16g",
+        "kubernetes": "Mount an emptyDir with `medium: Memory` at /dev/shm",
+    }
+    yield SHARED_MEMORY.finding(
+        "warning",
+        f"/dev/shm is only {size_text(system.shared_memory)}: too small for DataLoader, RCCL or NCCL.",
+        fixes.get(system.container, "Start the container with --shm-size 16g, or with --ipc host"),
+        about=["/dev/shm"],
     )
-    if shared:
-        message = f"MIOpen's cache, {shared.path}, is on {shared.filesystem}."
-        yield CACHE_SHARED.finding(
-            "warning" if len(snapshot.gpus) > 1 else "info", message, _LOCAL_CACHE, about=[shared.path]
+
+
+def _locked_memory(snapshot: Snapshot) -> Results:
+    system, limit = snapshot.system, snapshot.system.locked_memory
+    may_use_rdma = "ib_uverbs" in (system.modules or ()) or snapshot.source == "pasted"
+    if may_use_rdma and limit is not None and 0 <= limit < _ENOUGH_LOCKED:
+        on_host = "ulimit -l unlimited  # if refused, raise memlock in /etc/security/limits.conf"
+        yield LOCKED_MEMORY.finding(
+            "warning",
+            f"The memlock limit is {size_text(limit)}, too little to register InfiniBand buffers.",
+            "Start the container with --ulimit memlock=-1" if system.container else on_host,
+            about=["memlock"],
         )
+
+
+def _caches(snapshot: Snapshot) -> Results:
+    build, caches = snapshot.build(), snapshot.system.caches
+    uses_miopen = build.accelerator == "rocm" if build else "miopen" in snapshot.components
+    if not uses_miopen or all(gpu.vendor != "amd" for gpu in snapshot.gpus):
+        return
+    if unusable := next(filter(_trouble, caches), None):
+        message = f"MIOpen cannot use {unusable.path}: {_trouble(unusable)}."
+        yield CACHE.finding("warning", message, _LOCAL_CACHE, about=[unusable.path])
+    elif shared := next((cache for cache in caches if cache.filesystem in _NETWORK_FILESYSTEMS), None):
+        yield CACHE_SHARED.finding(
+            "warning" if len(snapshot.gpus) > 1 else "info",
+            f"MIOpen's cache, {shared.path}, is on {shared.filesystem}.",
+            _LOCAL_CACHE,
+            about=[shared.path],
+        )
+
+
+def _trouble(cache: Cache) -> str | None:
+    if cache.writable is False:
+        return "it is not writable"
+    is_full = cache.free is not None and cache.free < _ENOUGH_CACHE
+    return "its filesystem is full" if is_full else None

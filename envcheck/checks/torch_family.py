@@ -16,8 +16,8 @@ from envcheck.model.versions import numbers, series, within
 MISMATCH = Rule(
     "torch-family-mismatch",
     "package-pair",
-    "torchvision or torchaudio is from the release of another torch. Their compiled parts link against torch's "
-    "C++ interface, which changes with each minor release; a different patch release is no fault.",
+    "torchvision or torchaudio is from the release of another torch. Their compiled parts link against "
+    "torch's C++ interface, which changes with each minor release; a different patch release is no fault.",
 )
 PYTHON = Rule(
     "torch-python-mismatch",

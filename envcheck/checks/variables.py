@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from envcheck.checks import Results
+from envcheck.checks.advice import quoted
 from envcheck.matrix import Matrix
 from envcheck.model.machine import Gpu
 from envcheck.model.report import Rule
@@ -20,8 +21,8 @@ STACKED = Rule(
 INVALID = Rule(
     "visible-devices-invalid",
     "env-var",
-    "A visible-devices variable names a GPU that is not there. The runtime ignores that entry and all "
-    "after it.",
+    "A visible-devices variable names a GPU that is not there. The runtime ignores that entry and all after "
+    "it.",
 )
 DISAGREE = Rule(
     "visible-devices-disagree",
@@ -32,8 +33,8 @@ DISAGREE = Rule(
 ROCM_PATH = Rule(
     "rocm-path-wrong",
     "env-var",
-    "ROCM_PATH names a folder that holds no ROCm. Compilers, and libraries that compile at run time, "
-    "look there.",
+    "ROCM_PATH names a folder that holds no ROCm. Compilers, and libraries that compile at run time, look "
+    "there.",
 )
 DEBUGGING = Rule(
     "debug-variable-set",
@@ -111,6 +112,6 @@ def _rocm_path(snapshot: Snapshot) -> Results:
         yield ROCM_PATH.finding(
             "warning" if snapshot.installs else "info",
             f"ROCM_PATH={path} holds no ROCm.",
-            f"export ROCM_PATH={others[0]}" if others else "unset ROCM_PATH",
+            f"export ROCM_PATH={quoted(others[0])}" if others else "unset ROCM_PATH",
             about=["ROCM_PATH"],
         )

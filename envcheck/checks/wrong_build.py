@@ -21,16 +21,15 @@ from envcheck.model.visibility import main_vendors
 TORCH_BUILD = Rule(
     "torch-wrong-build",
     "wrong-build",
-    "torch is built for the CPU or for another vendor's GPUs, so it cannot see this machine's. A plain "
-    "`pip install torch`, or any package that depends on torch, brings the CUDA build.",
+    "torch is built for the CPU or for another vendor's GPUs, so it cannot see this machine's. A plain `pip "
+    "install torch`, or any package that depends on torch, brings the CUDA build.",
     replaces=("gpu-code-missing", "cuda-driver-too-old"),
 )
 MIXED = Rule(
     "mixed-builds",
     "wrong-build",
-    "torchvision, torchaudio or another extension was compiled against a torch for a different "
-    "accelerator. Its "
-    "operators then fail to load, as in `operator torchvision::nms does not exist`.",
+    "torchvision, torchaudio or another extension was compiled against a torch for a different accelerator. "
+    "Its operators then fail to load, as in `operator torchvision::nms does not exist`.",
 )
 FRAMEWORK_BUILD = Rule(
     "framework-wrong-build",

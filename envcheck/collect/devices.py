@@ -27,6 +27,9 @@ def read_devices(root: Root, gpus: Sequence[Gpu], system: System) -> tuple[Devic
     if any(gpu.vendor == "nvidia" for gpu in gpus):
         paths.append("/dev/nvidiactl")
     paths += [gpu.render_node for gpu in gpus if gpu.render_node]
+    # The kernel hides the topology of a GPU whose render node a container was not given.
+    if any(gpu.vendor == "amd" and gpu.bound for gpu in gpus) and not root.exists("/dev/dri"):
+        paths = [*(path for path in paths if not path.startswith("/dev/dri")), "/dev/dri"]
     return tuple(_node(root, path) for path in dict.fromkeys(paths))
 
 

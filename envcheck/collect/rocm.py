@@ -7,7 +7,7 @@ import re
 from typing import Mapping, Sequence
 
 from envcheck.collect.environment import path_list
-from envcheck.collect.rocm_parts import PARTS, find_libraries, read_parts
+from envcheck.collect.rocm_parts import PARTS, find_libraries, header_version, read_parts
 from envcheck.collect.values import first_line, note_damage
 from envcheck.model.builds import is_framework
 from envcheck.model.library_names import rocm_release
@@ -18,6 +18,7 @@ from envcheck.roots.base import Root
 # Up to ROCm 5.1 each part had a folder of its own.
 _LIBRARY_FOLDERS = ("lib", "lib64", "hip/lib", "hsa/lib", "miopen/lib", "rocblas/lib", "rccl/lib")
 _VERSION_FILES = (".info/version", ".info/version-dev", ".info/version-utils", ".info/version-libs")
+_VERSION_HEADERS = ("include/rocm-core/rocm_version.h", "include/rocm_version.h")
 _MANIFEST = "share/therock/therock_manifest.json"
 _PIP_TARGETS = ("rocm-sdk-device-", "rocm-sdk-libraries-")
 
@@ -26,13 +27,10 @@ def read_installs(
     root: Root, packages: Mapping[str, Package], python_prefix: str | None
 ) -> tuple[Install, ...]:
     """Likeliest to be used first, and that one marked active."""
-    found = [_bundled(root, packages.get("torch")), _from_pip(root, packages)]
     torch = packages.get("torch")
-    uses_pip_sdk = (
-        not torch or not torch.build or torch.build.accelerator != "rocm" or _preloads_sdk(root, torch)
-    )
-    on_disk = (_at_prefix(root, prefix) for prefix in _prefixes(root, python_prefix))
-    ordered = [*found, *on_disk] if uses_pip_sdk else [found[0], *on_disk, found[1]]
+    wheels = [_bundled(root, torch), _from_pip(root, packages)]
+    on_disk = [_at_prefix(root, prefix) for prefix in _prefixes(root, python_prefix)]
+    ordered = [wheels[0], *on_disk, wheels[1]] if _passes_over_pip(root, torch) else [*wheels, *on_disk]
     installs = _distinct(root, [install for install in ordered if install])
     return tuple(install._replace(active=install is installs[0]) for install in installs)
 
@@ -64,27 +62,23 @@ def _install_loaded(root: Root, snapshot: Snapshot, stem: str) -> Install | None
 
 
 def _prefixes(root: Root, python_prefix: str | None) -> list[str]:
-    environ = root.environ
+    """Where a ROCm may be, in about the order in which a loader would come to them."""
+    libraries, programs = (path_list(root.environ, name) for name in ("LD_LIBRARY_PATH", "PATH"))
     prefixes = [
-        *(posixpath.dirname(folder.rstrip("/")) for folder in path_list(environ, "LD_LIBRARY_PATH")),
+        *(posixpath.dirname(folder.rstrip("/")) for folder in libraries),
         python_prefix if python_prefix not in ("/usr", "/usr/local", "/") else None,
-        *(environ.get(name) for name in ("ROCM_PATH", "ROCM_HOME", "CONDA_PREFIX")),
+        *map(root.environ.get, ("ROCM_PATH", "ROCM_HOME", "CONDA_PREFIX")),
         "/opt/rocm",
         *sorted(root.glob("/opt/rocm*/core-*"), key=_version_in, reverse=True),
         *sorted(root.glob("/opt/rocm*"), key=_version_in, reverse=True),
         *(path[: -len(_MANIFEST) - 1] for path in root.glob(f"/opt/*/{_MANIFEST}")),
-        *(
-            posixpath.dirname(folder)
-            for folder in path_list(environ, "PATH")
-            if root.exists(f"{folder}/../.info")
-        ),
+        *(posixpath.dirname(folder) for folder in programs if root.exists(f"{folder}/../.info")),
         *("/usr", "/usr/local"),
-        *(root.glob("/opt/conda") if root.source != "host" else ()),
+        "/opt/conda" if root.source != "host" else None,
         "/",  # a folder that is itself an install
     ]
-    return list(
-        dict.fromkeys(posixpath.join(root.cwd, prefix).rstrip("/") or "/" for prefix in prefixes if prefix)
-    )
+    absolute = (posixpath.join(root.cwd, prefix).rstrip("/") or "/" for prefix in prefixes if prefix)
+    return list(dict.fromkeys(absolute))
 
 
 def _version_in(path: str) -> tuple[int, ...]:
@@ -111,11 +105,9 @@ def _at_prefix(root: Root, prefix: str) -> Install | None:
 
 
 def _layout(root: Root, prefix: str) -> str:
-    if root.exists(posixpath.join(prefix, "share/therock")) or "/core-" in prefix:
+    if root.glob("share/therock", prefix) or "/core-" in prefix:
         return "therock"
-    if root.is_dir(posixpath.join(prefix, "conda-meta")) or root.exists(
-        posixpath.join(prefix, "info/index.json")
-    ):
+    if root.glob("conda-meta", prefix) or root.glob("info/index.json", prefix):
         return "conda"
     return "distribution" if prefix == "/usr" else "classic"
 
@@ -128,15 +120,7 @@ def _stated_release(root: Root, prefix: str) -> Component | None:
     path = posixpath.join(prefix, _MANIFEST)
     if found := re.search(r'"rocm_version": ?"(\d+\.\d+(?:\.\d+)?)', root.read_text(path) or ""):
         return Component(found[1], path)
-    for path in root.glob("include/rocm-core/rocm_version.h", prefix) + root.glob(
-        "include/rocm_version.h", prefix
-    ):
-        macros = dict(
-            re.findall(r"define ROCM_VERSION_(MAJOR|MINOR|PATCH)[ \t]+(\d+)", root.read_text(path) or "")
-        )
-        if len(macros) == 3:
-            return Component("{MAJOR}.{MINOR}.{PATCH}".format(**macros), path)
-    return None
+    return header_version(root, prefix, _VERSION_HEADERS, "ROCM_VERSION_")
 
 
 def _implied_release(root: Root, prefix: str, libraries: Mapping[str, str]) -> Component | None:
@@ -188,10 +172,12 @@ def _pip_targets(packages: Mapping[str, Package]) -> tuple[str, ...]:
     )
 
 
-def _preloads_sdk(root: Root, torch: Package) -> bool:
-    return root.exists(f"{torch.location}/torch/_rocm_init.py") or any(
-        each.startswith("rocm") for each in torch.requires
-    )
+def _passes_over_pip(root: Root, torch: Package | None) -> bool:
+    """A ROCm torch uses the `rocm-sdk` wheels only if it was built to preload them."""
+    if not torch or not torch.build or torch.build.accelerator != "rocm":
+        return False
+    requires_sdk = any(each.startswith("rocm") for each in torch.requires)
+    return not requires_sdk and not root.exists(f"{torch.location}/torch/_rocm_init.py")
 
 
 def _distinct(root: Root, installs: Sequence[Install]) -> list[Install]:

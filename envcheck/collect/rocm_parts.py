@@ -25,40 +25,25 @@ class Part(NamedTuple):
     """The first major version at which the file's name holds the library's version and not just its ABI's."""
 
 
+_HIP_HEADERS = ("include/hip/hip_version.h", "hip/include/hip/hip_version.h")
+_HIP_VERSION_FILES = ("share/hip/version", "bin/.hipVersion", "hip/bin/.hipVersion")
+_MIOPEN_HEADERS = ("include/miopen/version.h", "miopen/include/miopen/version.h")
+_ROCBLAS_FOLDERS = (
+    "include/rocblas/internal",
+    "include/internal",
+    "rocblas/include/internal",
+    "rocblas/include",
+)
+_ROCBLAS_HEADERS = tuple(f"{folder}/rocblas-version.h" for folder in _ROCBLAS_FOLDERS)
+_HIPBLASLT_HEADERS = ("include/hipblaslt/hipblaslt-version.h",)
+_RCCL_HEADERS = ("include/rccl/rccl.h", "include/rccl.h", "rccl/include/rccl.h")
 PARTS = {
-    "hip": Part(
-        "libamdhip64",
-        ("include/hip/hip_version.h", "hip/include/hip/hip_version.h"),
-        "HIP_VERSION_",
-        named_from=3,
-    ),
+    "hip": Part("libamdhip64", _HIP_HEADERS, "HIP_VERSION_", named_from=3),
     "rocr": Part("libhsa-runtime64", named_from=1),
-    "miopen": Part(
-        "libMIOpen",
-        ("include/miopen/version.h", "miopen/include/miopen/version.h"),
-        "MIOPEN_VERSION_",
-        "MIOpen version ",
-    ),
-    "rocblas": Part(
-        "librocblas",
-        tuple(
-            f"{folder}/rocblas-version.h"
-            for folder in (
-                "include/rocblas/internal",
-                "include/internal",
-                "rocblas/include/internal",
-                "rocblas/include",
-            )
-        ),
-        "ROCBLAS_VERSION_",
-        named_from=3,
-    ),
-    "hipblaslt": Part(
-        "libhipblaslt", ("include/hipblaslt/hipblaslt-version.h",), "HIPBLASLT_VERSION_", named_from=0
-    ),
-    "rccl": Part(
-        "librccl", ("include/rccl/rccl.h", "include/rccl.h", "rccl/include/rccl.h"), "NCCL_", "RCCL version "
-    ),
+    "miopen": Part("libMIOpen", _MIOPEN_HEADERS, "MIOPEN_VERSION_", banner="MIOpen version "),
+    "rocblas": Part("librocblas", _ROCBLAS_HEADERS, "ROCBLAS_VERSION_", named_from=3),
+    "hipblaslt": Part("libhipblaslt", _HIPBLASLT_HEADERS, "HIPBLASLT_VERSION_", named_from=0),
+    "rccl": Part("librccl", _RCCL_HEADERS, "NCCL_", banner="RCCL version "),
 }
 _SOURCE_BUILDS = "/usr/local/share/envcheck/sources"
 _MAX_BANNER_SEARCH = 128 << 20
@@ -91,7 +76,7 @@ def read_parts(root: Root, prefix: str, libraries: Mapping[str, str]) -> dict[st
 
 def _read_part(root: Root, prefix: str, name: str, library: str | None) -> Component | None:
     part = PARTS[name]
-    described = _from_header(root, prefix, part)
+    described = header_version(root, prefix, part.headers, part.macro)
     if name == "hip":
         described = described or _hip_version_file(root, prefix)
     elif name == "rocblas" and library:
@@ -109,15 +94,16 @@ def _read_part(root: Root, prefix: str, name: str, library: str | None) -> Compo
     return described or _from_banner(root, library, part)
 
 
-def _from_header(root: Root, prefix: str, part: Part) -> Component | None:
-    for path in (posixpath.join(prefix, header) for header in part.headers):
+def header_version(root: Root, prefix: str, headers: Sequence[str], macro: str) -> Component | None:
+    """From the first of these headers that defines the macro's MAJOR, MINOR and PATCH."""
+    for path in (posixpath.join(prefix, header) for header in headers):
         if (text := root.read_text(path, 1 << 16)) is None:
             continue
-        macros = dict(re.findall(rf"define[ \t]+{part.macro}(MAJOR|MINOR|PATCH|TWEAK)[ \t]+\"?(\w+)", text))
+        macros = dict(re.findall(rf"define[ \t]+{macro}(MAJOR|MINOR|PATCH|TWEAK)[ \t]+\"?(\w+)", text))
         version = [macros.get(name, "") for name in ("MAJOR", "MINOR", "PATCH")]
         if all(each.isdigit() for each in version):
             return Component(".".join(version), path, commit=_commit(macros.get("TWEAK", "")))
-        note_damage(root, path, f"{part.macro}MAJOR, MINOR and PATCH")
+        note_damage(root, path, f"{macro}MAJOR, MINOR and PATCH")
     return None
 
 
@@ -147,16 +133,11 @@ def _commit(tweak: str) -> str | None:
 
 
 def _hip_version_file(root: Root, prefix: str) -> Component | None:
-    for path in (
-        posixpath.join(prefix, name)
-        for name in ("share/hip/version", "bin/.hipVersion", "hip/bin/.hipVersion")
-    ):
+    for path in (posixpath.join(prefix, name) for name in _HIP_VERSION_FILES):
         values = pairs(root.read_text(path))
-        version = [
-            values.get(f"HIP_VERSION_{name}", "").partition("-")[0] for name in ("MAJOR", "MINOR", "PATCH")
-        ]
-        if all(each.isdigit() for each in version):
-            return Component(".".join(version), path)
+        version = ".".join(values.get(f"HIP_VERSION_{name}", "") for name in ("MAJOR", "MINOR", "PATCH"))
+        if len(numbers(version)) == 3:
+            return Component(version.partition("-")[0], path)
     return None
 
 
