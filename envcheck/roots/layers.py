@@ -18,7 +18,7 @@ from envcheck.roots.tar import Member, members
 
 INDEX_MEMORY = 112 << 20
 MAX_DEPTH = 256
-FREE_ENTRIES = 250_000
+FREE_ENTRIES = 100_000
 MIN_ENTRY_BYTES = 16
 """Past the free entries, each needs this much of the input. A real one takes more, even compressed."""
 
@@ -46,7 +46,7 @@ class LayerTree:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._sources: list[Blob] = []
-        self._entries = self._lookups = self._folders = 0
+        self._entries = self._steps = self._folders = 0
         self._cleared: set[int] = set()
         self._index = sqlite3.connect(":memory:", isolation_level=None)
         self._index.executescript(
@@ -67,6 +67,7 @@ class LayerTree:
         last_path, folder = None, _TOP
         try:
             for member in members(layer):
+                self._steps += member.records
                 self._count()
                 path, name = _split(member.name)
                 if path != last_path:
@@ -114,7 +115,7 @@ class LayerTree:
     def _count(self) -> None:
         self._entries += 1
         limit = FREE_ENTRIES + self._budget.stored // MIN_ENTRY_BYTES
-        if self._entries + self._lookups // 4 > limit:  # an entry deep in the tree is the work of several
+        if self._entries + self._steps // 4 > limit:  # a deep or wordy entry is the work of several
             raise DamagedError(f"it has more than the limit of {limit} entries for its size")
 
     def _apply(self, folder: int, name: bytes, member: Member) -> None:
@@ -207,7 +208,7 @@ class LayerTree:
         return node
 
     def _get(self, folder: int, name: bytes) -> _Node | None:
-        self._lookups += 1
+        self._steps += 1
         row = self._index.execute(
             "SELECT * FROM node WHERE folder = ? AND name = ?", (folder, name)
         ).fetchone()

@@ -29,7 +29,7 @@ MAX_DECODERS = 16
 MAX_BOOKMARKS = 512
 
 MAX_UNPACKED = 1 << 40
-FREE_UNPACKED = 4 << 30
+FREE_UNPACKED = 3 << 30
 """Up to here any ratio is allowed: a file of zeros is not yet a bomb."""
 MAX_RATIO = 100
 

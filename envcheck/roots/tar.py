@@ -17,7 +17,7 @@ from envcheck.roots.image import DamagedError
 RECORD = 512
 MAX_NAME = 4096
 MAX_EXTENSION = 1 << 20
-MAX_EXTENSIONS = 8
+MAX_EXTENSIONS = 4
 MAX_PAX_RECORDS = 256
 
 _HEADER = struct.Struct("100s8s8x8s12s12x8sc100s6s2x80x155s12x")
@@ -44,6 +44,8 @@ class Member(NamedTuple):
     """Where its data starts; None for a sparse file, whose data is not stored as it reads."""
     link: bytes
     hard_link: bool
+    records: int
+    """How many extended records described it."""
 
 
 def is_tar(head: bytes) -> bool:
@@ -54,7 +56,7 @@ def is_tar(head: bytes) -> bool:
 
 def members(blob: Blob) -> Iterator[Member]:
     """Every entry in order. Reads go forward only, and no file's data is read but for a last byte."""
-    position, extensions = 0, 0
+    position = extensions = records = 0
     extended: dict[bytes, bytes] = {}
     while (header := blob.read(position, RECORD)) != _END:
         if not header and not extensions and _ends_at(blob, position):
@@ -72,7 +74,9 @@ def members(blob: Blob) -> Iterator[Member]:
             if size > MAX_EXTENSION or extensions > MAX_EXTENSIONS:
                 raise DamagedError(f"the extended tar headers at byte {position} are past the limit")
             if kind == _PAX:
-                extended.update(_pax_records(blob.read(position, size)))
+                found = list(_pax_records(blob.read(position, size)))
+                extended.update(found)
+                records += len(found)
             elif kind in _LONG_NAMES:
                 extended[_LONG_NAMES[kind]] = blob.read(position, size)
             position += _padded(size)
@@ -95,9 +99,10 @@ def members(blob: Blob) -> Iterator[Member]:
         size = 0 if kind in _WITHOUT_DATA else size
         group = _decimal(extended[b"gid"]) if extended.get(b"gid") else _number(gid)
         offset = None if sparse else position
-        yield Member(name, file_type | _number(mode) & 0o7777, size, group, offset, link, kind == _HARD_LINK)
+        permissions = _number(mode) & 0o7777
+        yield Member(name, file_type | permissions, size, group, offset, link, kind == _HARD_LINK, records)
         position += _padded(size)
-        extended, extensions = {}, 0
+        extended, extensions, records = {}, 0, 0
 
 
 def _ends_at(blob: Blob, position: int) -> bool:
