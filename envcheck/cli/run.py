@@ -71,10 +71,8 @@ class _Run:
             why = "the probe found an error" if report.with_severity("error") else strictly
             _say([f"envcheck: not started: {why}. Use --force, or --ignore ID for one finding."])
             return REFUSED
-        tracer, output = (
-            LoaderTrace(self.environ, self._why_not_trace()),
-            Capture(not self.arguments.no_capture),
-        )
+        tracer = LoaderTrace(self.environ, self._why_not_trace())
+        output = Capture(not self.arguments.no_capture)
         try:
             outcome = supervise(self.command, self.environ, tracer, output)
         except CannotStartError as error:
@@ -93,9 +91,8 @@ class _Run:
     def _explain(self, outcome: Outcome, before: Report) -> None:
         """Whatever goes wrong here, the exit status stays the command's."""
         try:
-            report = judge(
-                examine(outcome, before.snapshot, self.environ, self.matrix), self.matrix, self.waivers
-            )
+            snapshot = examine(outcome, before.snapshot, self.environ, self.matrix)
+            report = judge(snapshot, self.matrix, self.waivers)
             _say(["", *after_the_crash(report, before, self.style)])
             _say([printable(f"envcheck: the report is in {self._save(report)}")])
         except EnvcheckError as error:
@@ -106,9 +103,8 @@ class _Run:
             _say([scrub(traceback.format_exc()), "envcheck: this is a bug in envcheck; please report it"])
 
     def _save(self, report: Report) -> str:
-        text = render(
-            report, self.arguments.format, style_for(None, verbose=True, strict=self.arguments.strict)
-        )
+        style = style_for(None, verbose=True, strict=self.arguments.strict)
+        text = render(report, self.arguments.format, style)
         if not self.arguments.output:
             return save_crash_report(text, self.arguments.format, self.environ)
         write_text(self.arguments.output, text)

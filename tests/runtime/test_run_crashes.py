@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from envcheck.stored import read_snapshot
-from support import ENVCHECK, downloads, need, run_envcheck, write_tree
+from support import ENVCHECK, binaries, downloads, need, run_envcheck, write_tree
 
 TRAINING = """
 import os, torch, torch.distributed as dist
@@ -163,6 +163,15 @@ def test_behind_a_script_the_program_that_failed_is_judged_in_its_own_venv(venv,
     snapshot = json.loads(Path("report.json").read_text())["snapshot"]
     assert snapshot["crash"]["first"]["command"].startswith("python -c")
     assert (list(snapshot["packages"]), snapshot["env"]["NCCL_DEBUG"]) == (["marker"], "INFO")
+
+
+def test_stock_miopen_on_rocm_5_1_is_warned_of_before_the_run_and_blamed_after_the_fault(tmp_path):
+    rocm = write_tree(tmp_path / "rocm-5.1.1", {".info/version": "5.1.1-48\n"})
+    binaries.library(rocm / "lib/libMIOpen.so.1.0.50101", soname="libMIOpen.so.1")
+    script = f"echo started >&2; echo {shlex.quote(MEMORY_FAULT)} >&2; kill -ABRT $$"
+    done, _ = crash("sh", "-c", script, options=(), env={**os.environ, "ROCM_PATH": str(rocm)})
+    assert "miopen-staging" in done.stderr.partition("\nstarted\n")[0]
+    assert "miopen-staging" in after(done).partition("Likely cause:")[2].partition("\n\n")[0]
 
 
 def test_an_error_stops_the_command_from_starting_unless_forced(venv):
