@@ -15,6 +15,7 @@ from envcheck.model.text import size_text
 
 MAX_INPUT = 64 << 20
 MAX_TOML = 4 << 20
+_PASTED_IN = {"\u00a0": "a no-break space", "\u201c": "a curly quote", "```": "a Markdown code fence"}
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -74,7 +75,8 @@ def parse_toml(text: str, name: str) -> dict[str, Any]:
     try:
         return tomli.loads(text, parse_float=lambda number: number)
     except ValueError as error:
-        raise EnvcheckError(f"{name}: not valid TOML: {error}") from None
+        strays = (f"; it holds {what}" for mark, what in _PASTED_IN.items() if mark in text)
+        raise EnvcheckError(f"{name}: not valid TOML: {error}{next(strays, '')}") from None
     except RecursionError:
         raise EnvcheckError(f"{name}: not valid TOML: nested too deeply") from None
 

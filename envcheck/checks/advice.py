@@ -16,7 +16,7 @@ from envcheck.matrix.torch import (
     targets_of,
     torch_release,
 )
-from envcheck.model.builds import TORCH_FAMILY, build_tag
+from envcheck.model.builds import TORCH_FAMILY, build_tag, is_final
 from envcheck.model.snapshot import Build, Snapshot
 from envcheck.model.targets import code_runs, override_for
 from envcheck.model.versions import numbers, series, within
@@ -50,6 +50,8 @@ def install_beside_torch(snapshot: Snapshot, matrix: Matrix, requirement: str) -
         return f"{command} --pre --index-url {matrix.torch_index(f'nightly/{local}')}"
     if tag and local in ("", tag):
         return f"{command} --index-url {matrix.torch_index(tag)}"
+    if not local and build.accelerator == "cuda" and is_final(version):
+        return command
     return f"{command}  # with the index or the wheel folder that torch {version} came from"
 
 

@@ -19,7 +19,7 @@ _PARTIAL = (
     *("libhipblaslt", "libhipsparselt", "libaotriton", "libMIOpen", "libamdhip64", "libhsa"),
     *("librocprof", "librocshmem", "librocroller", "libtorch_rocshmem"),
 )
-_ESSENTIAL = ("libtorch_", "libroc", "libhip", "libtensorflow", "libmagma")
+_ESSENTIAL = ("libtorch", "libroc", "libhip", "libtensorflow", "libmagma")
 
 
 class Code(NamedTuple):
@@ -50,13 +50,15 @@ def _in_libraries(snapshot: Snapshot, vendor: str) -> Iterator[Code]:
         name = posixpath.basename(library.path)
         targets = [code for code in library.gpu_targets or () if is_amd_code(code) == (vendor == "amd")]
         # NVIDIA's own libraries split their kernels by architecture, so only the framework's are judged.
-        is_judged = not name.startswith(_PARTIAL) if vendor == "amd" else name.startswith("libtorch_cuda.")
+        is_judged = (
+            not name.startswith(_PARTIAL)
+            if vendor == "amd"
+            else name.startswith(("libtorch_cuda.", "libtorch."))
+        )
         is_unused = has_framework and library.processes and not _is_in_a_framework(library)
         if targets and is_judged and not is_unused:
             is_essential = name.startswith(_ESSENTIAL) or "torch" not in library.processes
-            holder = (
-                name.partition(".so")[0] if name.startswith("lib") else "/".join(library.path.split("/")[-2:])
-            )
+            holder = name.partition(".so")[0] if name.startswith("lib") else library.package or name
             yield Code(holder, targets, library.path, is_essential)
 
 

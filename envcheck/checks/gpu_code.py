@@ -80,8 +80,9 @@ def _missing(
     may_be_overridden = (
         snapshot.source == "pasted" and not gpu.bound and not snapshot.env and not gpu.features
     )
-    message = listing((code.holder for code in lacking), 4) + ("" if first.is_certain else " probably")
-    message += f" {'has' if len(lacking) == 1 else 'have'} no code for {target}"
+    holders = list(dict.fromkeys(code.holder for code in lacking))
+    message = listing(holders, 4) + ("" if first.is_certain else " probably")
+    message += f" {'has' if len(holders) == 1 else 'have'} no code for {target}"
     if target != gpu.target:
         message += f", which HSA_OVERRIDE_GFX_VERSION makes of this {gpu.target}"
     variants = sorted({code for each in lacking for code in each.targets if code.startswith(f"{target}:")})

@@ -37,7 +37,7 @@ def stack_of(name: str, snapshot: Snapshot) -> Stack:
     stack = Stack(
         name.strip(),
         [f"recorded with envcheck on {time.strftime('%Y-%m-%d')}"],
-        os=f"{system.variant} {system.version}" if system and system.variant else None,
+        os=f"{system.variant} {system.version}".strip() if system and system.variant else None,
         accelerator=build.accelerator if build else None,
         components={
             each: version
@@ -50,7 +50,7 @@ def stack_of(name: str, snapshot: Snapshot) -> Stack:
             variable: value for variable, value in snapshot.env.items() if variable.startswith("HSA_OVERRIDE")
         },
     )
-    for fault in STACKS.faults(stack) if stack.name else ["it needs a name"]:
+    for fault in STACKS.faults(stack):
         raise EnvcheckError(f"this stack cannot be recorded: {fault}")
     return stack
 

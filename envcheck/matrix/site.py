@@ -37,7 +37,10 @@ def read_site(paths: Sequence[str]) -> dict[str, list[Any]]:
         if not files:
             raise EnvcheckError(f"{path}: this folder holds no .toml file")
         for file in files:
-            for key, found in read_matrix_file(file).items():
+            tables = read_matrix_file(file)
+            if not tables and len(files) == 1:
+                raise EnvcheckError(f"{file}: it holds no rows")
+            for key, found in tables.items():
                 rows.setdefault(key, []).extend(found)
     return rows
 

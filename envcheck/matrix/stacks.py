@@ -52,6 +52,13 @@ class Stack(NamedTuple):
 def _faults(row: Stack) -> Iterator[str]:
     if not row.components and not row.packages:
         yield "it states no component or package, so it would match every machine"
+    if not row.name:
+        yield "it needs a name"
+    for name, version in (*row.components.items(), *row.packages.items()):
+        if not re.fullmatch(r"[0-9](?:[!-~]*[0-9A-Za-z+])?", version):
+            yield f"{name}: {version!r} is not a version"
+    if row.os and not re.fullmatch(r"[\w.-]+(?: [\w.-]*\w)?", row.os, re.ASCII):
+        yield f"os: {row.os!r} is not os-release's ID and version, such as 'ubuntu 22.04'"
     for name in map(package_key, row.components):
         if name not in COMPONENTS:
             yield f"components: unknown name {name!r}{suggestion(name, COMPONENTS)}"

@@ -169,7 +169,10 @@ def test_a_site_file_as_people_save_it(tmp_path, encoding):
         ("[[stack]]\nname = 'x'\nsources = 'us'\ncomponents.rcom = '6'", "did you mean 'rocm'?"),
         ("[[stack]]\nname = 'x'\nsources = 'us'\ncomponents = 3", "components: expected a table"),
         ("[[release]]\nversion = 'new'\nsources = 'us'", "'new' is not a version number"),
+        ("[[stack]]\nname = 'x'\nsources = 'us'\ncomponents.rocm = '6.2.'", "'6.2.' is not a version"),
         ("format = 2", "upgrade"),
+        ("format =\u00a01", "no-break space"),
+        ("", "holds no rows"),
         ("a = " + "[" * 5000, "not valid TOML"),
     ],
 )
