@@ -80,7 +80,7 @@ class Reference(NamedTuple):
 
     @property
     def familiar(self) -> str:
-        """The name as Docker shows it, for comparing: `docker.io/library/python` is `python`."""
+        """The name as Docker shows it, for comparing: without the default registry and `library/`."""
         if self.registry not in (None, HUB):
             return self.name
         owner, _, rest = self.repository.partition("/")

@@ -3,6 +3,7 @@
 import pytest
 
 from envcheck.judge import judge
+from envcheck.matrix import load_matrix
 from envcheck.model.libraries import Library
 from envcheck.model.machine import Cache, DeviceNode, Gpu, System
 from envcheck.model.snapshot import Build, Install, Package
@@ -10,6 +11,7 @@ from support.snapshots import snapshot
 
 HOST = {"complete": ("gpus", "env", "packages", "devices", "rocm")}
 ROCM = {"torch": "2.5.1+rocm6.2"}
+INDEX = load_matrix().torch_index("rocm6.2")
 OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 
 
@@ -32,7 +34,7 @@ def node(state, container=None, group="render"):
 FIRES = [
     (
         "error torch-wrong-build",
-        "torch==2.5.1 --index-url https://download.pytorch.org/whl/rocm6.2",
+        f"torch==2.5.1 --index-url {INDEX}",
         host(["gfx90a"], torch="2.5.1+cu124"),
     ),
     ("error torch-wrong-build", f"export {OVERRIDE}=10.3.0", host(["gfx1031"], torch="2.5.1+cpu")),
@@ -41,7 +43,7 @@ FIRES = [
     ("error torch-wrong-build", "/rocm6.2", snapshot(source="plan", rocm="6.2.4", torch="2.5.1+cu124")),
     (
         "error mixed-builds",
-        "torchvision==0.20.1 --index-url https://download.pytorch.org/whl/rocm6.2",
+        f"torchvision==0.20.1 --index-url {INDEX}",
         host(**ROCM, torchvision="0.20.1+cpu"),
     ),
     ("error mixed-builds", "/cu121", host(torch="2.4.1+cu121", torchaudio="2.4.1+cu118")),

@@ -39,7 +39,8 @@ def raised(result):
         (PLAIN, f"\nRUN pip install torch --extra-index-url {ROCM_INDEX}", "error", "torch-wrong-build"),
         (
             PLAIN,
-            "RUN echo deb https://repo.radeon.com/rocm/apt/6.2 > l && apt install rocm-libs\nRUN pip install torch",
+            "RUN echo deb https://mirror.example/rocm/apt/6.2 > l && apt install rocm-libs\nRUN pip "
+            "install torch",
             "error",
             "torch-wrong-build",
         ),
@@ -70,7 +71,7 @@ def test_a_fault_is_placed_on_its_line(gate, base, text, severity, id):
         (ROCM, "RUN pip install --target /other torch==2.5.1"),
         (
             ROCM,
-            "RUN pip uninstall -y torch && pip install torch==2.3.0 -f https://repo.radeon.com/x/rocm-rel-6.2/",
+            "RUN pip uninstall -y torch && pip install torch==2.3.0 -f https://mirror.example/x/rocm-rel-6.2/",
         ),
         (BARE, f"RUN pip install torch==2.5.1 && pip uninstall -y torch && {GOOD}"),
         (BARE, f"RUN {GOOD} && pip install torch a==1"),

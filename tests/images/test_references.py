@@ -95,7 +95,7 @@ UBUNTU_22 = {"os": "ubuntu", "os_version": "22.04"}
         ("rocm/pytorch:latest", {}),
         ("team/python:1.4", {}),
         ("team/train:6.2-numpy1.26-happy3.1", {}),
-        ("nvcr.io/nvidia/pytorch:24.01-py3", {}),
+        ("vendor.example/nvidia/pytorch:24.01-py3", {}),
         ("ubuntu/nginx:1.18", {}),
         ("not a reference", {}),
     ],

@@ -1,5 +1,6 @@
 import pytest
 
+from envcheck.model.images import HUB
 from envcheck.model.snapshot import Component
 from envcheck.plan import PipInstall, parse_requirement, plan_snapshot
 from support.gating import DIGEST, ROCM, ROCM_INDEX, TAG
@@ -13,7 +14,7 @@ MIRROR = "https://mirror.example/simple"
     ("base", "rocm", "python", "torch"),
     [
         (ROCM, "6.2.0", "3.10", "2.3.0"),
-        (f"docker.io/{TAG}", "6.2.0", "3.10", "2.3.0"),
+        (f"{HUB}/{TAG}", "6.2.0", "3.10", "2.3.0"),
         (f"mirror.example/a:latest@{DIGEST}", "6.2.0", "3.10", "2.3.0"),
         ("rocm/pytorch:rocm5.1.3_ubuntu20.04_py3.7_pytorch_1.11.0", "5.1.3", "3.7", "1.11.0"),
         (BARE, "6.2.4", None, None),
@@ -53,7 +54,7 @@ def test_what_a_base_holds(matrix, base, rocm, python, torch):
         (BARE, PipInstall(["torch"], None, [ROCM_INDEX], extra_indexes_first=True), "", "rocm"),
         (BARE, PipInstall(["torch"], None, [CPU_INDEX]), "", "cpu"),
         (BARE, PipInstall(["torch"], None, [ROCM_INDEX, MIRROR]), "", None),
-        (BARE, PipInstall(["torch"], "https://stable.repo.amd.com/rocm/whl-next/"), "", "rocm"),
+        (BARE, PipInstall(["torch"], "https://example.amd.com/rocm/whl-next/"), "", "rocm"),
         (BARE, PipInstall(["./torch-2.1.1%2Brocm6.0-cp311-cp311-linux_x86_64.whl"]), "2.1.1+rocm6.0", "rocm"),
         ("rocm/pytorch:latest", PipInstall(["torch"]), "", "rocm"),
         ("rocm/pytorch:latest", PipInstall(["torch==2.5.1"]), "2.5.1", None),

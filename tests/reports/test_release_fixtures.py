@@ -28,7 +28,11 @@ def test_the_report_opens_whole(cli):
 
 def test_the_site_matrix_opens_and_still_vouches_for_its_stack(cli):
     (stack,) = load_matrix([str(RELEASE / "site-matrix.toml")]).site_rows(STACKS)
-    assert (stack.name, stack.gpus, stack.packages["torch"]) == ("lab", ("gfx90a",), "2.4.1+rocm6.1")
+    assert (stack.name, stack.gpus, stack.packages["torch"]) == (
+        "lab",
+        ("gfx90a",),
+        "2.4.1+rocm6.1.git1a2b3c4",
+    )
     options = (
         "--matrix",
         RELEASE / "site-matrix.toml",

@@ -9,7 +9,7 @@ from support import write_tree
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
 SUM = "ab" * 32
 PLAIN = f"debian:12@sha256:{SUM}"
-ROCM_INDEX = "https://download.pytorch.org/whl/rocm6.2"
+ROCM_INDEX = "https://wheels.example/whl/rocm6.2"
 TAG = "rocm/pytorch:rocm6.2_ubuntu22.04_py3.10_pytorch_release_2.3.0"
 DIGEST = next(row.digest for row in load_matrix().rows(STACKS) if row.name == TAG)
 ROCM = f"{TAG}@{DIGEST}"

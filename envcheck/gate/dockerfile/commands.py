@@ -25,7 +25,7 @@ _RPM = ("dnf", "yum", "microdnf", "tdnf", "zypper", "rpm")
 _BUILDERS = ("cmake", "make", "ninja", "rbuild", "install.sh", "rmake.py")
 _REBUILDABLE = ("miopen", "rccl", "rocblas", "hipblaslt")
 _ROCM_REPOSITORY = re.compile(
-    r"repo\.radeon\.com/(?:rocm/\w{1,12}|amdgpu-install)/(\d{1,2}\.\d{1,2}(?:\.\d)?)\b"
+    r"/(?:rocm/(?:apt|yum|zyp|el\d{1,2}|rhel\d{1,2})|amdgpu-install)/(\d{1,2}\.\d{1,2}(?:\.\d)?)\b"
 )
 _ROCM_PACKAGE = re.compile(r"rocm(?:-dev|-libs|-hip-[a-z-]+|-ml-[a-z-]+|-dkms)?(?:[\d.]*|=.*)")
 _BRANCH = re.compile(r"(?:(?:origin|refs/heads)/[\w./-]+|release/[\w.-]*\d\.\d[\w.-]*|main|master|develop)")
@@ -80,13 +80,13 @@ class Commands:
         return None
 
     def _scan(self, command: Command) -> None:
-        """Note what any command may mention: GPU targets, AMD's package repository, a build."""
+        """Note what any command may mention: GPU targets, AMD's packages or a mirror of them, a build."""
         for word in command.words:
             if "gfx" in word:
                 name, _, value = word.partition("=")
                 self._stage.note_targets(name, value, command.places.get(word, command.location))
         for text in (*command.words, command.input.text if command.input else ""):
-            if "repo.radeon.com" in text and (found := _ROCM_REPOSITORY.search(text)):
+            if "://" in text and (found := _ROCM_REPOSITORY.search(text)):
                 self._stage.rocm_repository = found[1]
         if command.program in _BUILDERS:
             self._stage.components.update(self._stage.sources)
