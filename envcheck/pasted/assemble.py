@@ -10,6 +10,7 @@ from envcheck.model.versions import numbers, same_release, series
 from envcheck.pasted.facts import Facts, TorchSays, Trust
 from envcheck.pasted.gpu_choice import chosen_gpus
 
+_LIBRARIES = "rocm-sdk-libraries-"
 _MAX_STATED = 32
 _MAX_PATCH = 5
 """No ROCm release has gone past this patch number, while MIOpen and the amdgpu module have."""
@@ -83,8 +84,11 @@ def _rocm_of_packages(
 ) -> tuple[Component | None, tuple[Install, ...]]:
     if sdk := packages.get("rocm-sdk-core"):
         own = Component(_release_of(sdk.version), sdk.origin)
-        # A list that was filtered or cut short may lack the GPU's package, so no targets are given.
-        return own, (Install("site-packages", "pip", {"rocm": own}, active=True),)
+        # A filtered list may lack one of the per-GPU packages, but an index for one family has only that one.
+        families = tuple(
+            name.removeprefix(_LIBRARIES) for name in packages if name.startswith(f"{_LIBRARIES}gfx")
+        )
+        return own, (Install("site-packages", "pip", {"rocm": own}, gpu_targets=families, active=True),)
     build = packages["torch"].build if "torch" in packages else None
     if not build or build.accelerator != "rocm":
         return None, ()

@@ -17,6 +17,7 @@ _ASSIGNMENT = re.compile(
     re.VERBOSE,
 )
 _NOT_A_VALUE = re.compile(r"(?i)none|unset|not|n/a|null|<.*|\(.*|\.\.\.|.*\$.*")
+_DENIAL = re.compile(r"(?i)[#(] ?(?:not set|unset|removed|commented|no effect)")
 _SENTENCE = re.compile(
     r"(?i)(?:is|was|does|did|doesn.?t|didn.?t|has|had|makes?|fix\w*|works?|worked|helps?|to)\b"
 )
@@ -38,7 +39,7 @@ def _assignments(text: str) -> Iterator[tuple[str, str]]:
     while found := _ASSIGNMENT.match(text, end):
         assignments.append(found)
         end = found.end()
-    if _SENTENCE.match(text, end):
+    if _SENTENCE.match(text, end) or _DENIAL.match(text, end):
         return
     for found in assignments:
         value = re.sub(r":?\$\{?" + found["name"] + r"\b\}?:?", "", found["value"].strip("\"'")).rstrip(";")
