@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import enum
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -13,6 +15,8 @@ from envcheck.model.text import package_key
 from envcheck.model.versions import numbers, same_release
 
 T = TypeVar("T")
+
+MAX_GPUS = 128
 
 
 class Trust(enum.IntEnum):
@@ -92,6 +96,9 @@ class Facts:
         for each in filter(None, (old, package)):
             if each.version.startswith(f"{kept.version}+"):
                 self.packages.values[key] = kept._replace(version=each.version)
+
+    def add_gpus(self, gpus: Iterable[Gpu], trust: Trust) -> None:
+        self.gpus[trust] += itertools.islice(gpus, MAX_GPUS - len(self.gpus[trust]))
 
     def rocm(self, version: str, origin: str, trust: Trust) -> None:
         self.stated_rocm.append((trust, Component(version, origin)))

@@ -9,7 +9,6 @@ from envcheck.model.targets import target_from_override
 from envcheck.pasted.facts import Facts, Trust
 from envcheck.pasted.gpus import with_names_joined
 
-MAX_GPUS = 128
 # The tools list every device, torch only the one in use, and a form what somebody typed.
 _BEST_FIRST = (Trust.LISTED, Trust.RUNNING, Trust.TYPED, Trust.HINT)
 
@@ -20,7 +19,7 @@ def chosen_gpus(facts: Facts, matrix: Matrix) -> tuple[Gpu, ...]:
 
 def _sources(facts: Facts, vendor: str) -> list[tuple[Trust, list[Gpu]]]:
     sources = [(trust, [gpu for gpu in facts.gpus[trust] if gpu.vendor == vendor]) for trust in _BEST_FIRST]
-    return [(trust, gpus[:MAX_GPUS]) for trust, gpus in sources if gpus]
+    return [(trust, gpus) for trust, gpus in sources if gpus]
 
 
 def _nvidia(facts: Facts) -> list[Gpu]:

@@ -24,9 +24,9 @@ def read_gpu_listings(lines: Sequence[Line], facts: Facts) -> None:
     """Each tool lists the same devices, so only the most telling one counts."""
     agents = max(reversed(_rocminfo_runs(lines)), key=len)
     smi = list(_from_smi(lines))
-    facts.gpus[Trust.LISTED] += agents or [gpu for gpu in smi if gpu.vendor == "amd"]
-    facts.gpus[Trust.LISTED] += [gpu for gpu in smi if gpu.vendor == "nvidia"]
-    facts.gpus[Trust.HINT] += list(_from_kfd(lines)) or _from_lspci(lines)
+    facts.add_gpus(agents or [gpu for gpu in smi if gpu.vendor == "amd"], Trust.LISTED)
+    facts.add_gpus([gpu for gpu in smi if gpu.vendor == "nvidia"], Trust.LISTED)
+    facts.add_gpus(list(_from_kfd(lines)) or _from_lspci(lines), Trust.HINT)
 
 
 def _from_smi(lines: Sequence[Line]) -> Iterator[Gpu]:

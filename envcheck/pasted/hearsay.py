@@ -76,14 +76,18 @@ def _collect_env_reports(lines: Sequence[Line]) -> list[list[Line]]:
     reports: list[list[Line]] = []
     seen: set[str] = set()
     for line, following in zip(lines, [*lines[1:], None], strict=False):
-        pair = f"{line.text.partition(':')[0].strip()}, {following.text if following else ''}"
-        opening = next(
-            (each for each in ("PyTorch version, Is debug", "OS, GCC") if pair.startswith(each)), ""
-        )
+        opening = _opening(line, following)
         if opening and (not reports or opening in seen):
             reports.append([])
             seen.clear()
         seen.add(opening)
         if reports and _COLLECT_ENV_LINE.match(line.text):
             reports[-1].append(line)
-    return reports
+    return [report for report in reports if report]
+
+
+def _opening(line: Line, following: Line | None) -> str:
+    """The field's name, if this line and the next open collect_env's part on torch or on the system."""
+    name = line.text.partition(":")[0].strip()
+    second = {"PyTorch version": "Is debug build", "OS": "GCC version"}.get(name)
+    return name if second and following and following.text.startswith(second) else ""

@@ -71,6 +71,8 @@ class Line(NamedTuple):
     origin: str
     block: int
     """The same for the lines of one paragraph, or of one code fence."""
+    in_columns: bool
+    """Whether wide gaps set its words apart."""
     bullet: str = ""
     is_heading: bool = False
     is_command: bool = False
@@ -86,21 +88,22 @@ def plain_lines(text: str, called: str = "line") -> list[Line]:
 
 def _lines(text: str, called: str) -> Iterator[Line]:
     block, in_fence = 0, False
-    for number, piece in itertools.islice(_pieces(text), MAX_LINES):
+    for number, spaced in itertools.islice(_pieces(text), MAX_LINES):
+        piece = _after(_QUOTES, " ".join(spaced.split()))
         if _FENCE.fullmatch(piece):
             block, in_fence = block + 1, not in_fence
         elif not piece:
             block += not in_fence
         elif piece.strip("=*-_+|: "):
-            yield from _unmarked(Line(piece, number, f"{called} {number}", block))
+            in_columns = bool(re.search(r"\w\s\s+\w", spaced))
+            yield from _unmarked(Line(piece, number, f"{called} {number}", block, in_columns))
 
 
 def _pieces(text: str) -> Iterator[tuple[int, str]]:
-    """What a browser or a terminal would show as one line, less the quote marks, with its line number."""
+    """What a browser or a terminal would show as one line, with its line number."""
     for number, raw in enumerate(text.split("\n", MAX_LINES), 1):
         for piece in _BREAK.split(_COLOUR.sub("", raw[:_MAX_LIST])):
-            shown = " ".join(_unescaped(piece).translate(_LOOK_ALIKES).split())
-            yield number, _after(_QUOTES, shown)
+            yield number, _unescaped(piece).translate(_LOOK_ALIKES)
 
 
 def _unescaped(text: str) -> str:
@@ -111,7 +114,8 @@ def _unmarked(line: Line) -> Iterator[Line]:
     bullet = _BULLET.match(line.text)
     marked = _after(_BULLET, line.text)
     is_bold = re.fullmatch(r"\*\*[^*:]+:?\*\*:?", marked)
-    text = _after(_LOG_PREFIX, scrub(_ESCAPED.sub(r"\1", _MARKUP.sub("", marked))).strip())
+    plain = scrub(_ESCAPED.sub(r"\1", _MARKUP.sub("", marked)))
+    text = _after(_LOG_PREFIX, " ".join(plain.split()))
     line = line._replace(bullet=(bullet and bullet[1]) or "")
     if _PROMPT.match(text):
         yield line._replace(text=_cut(_after(_PROMPT, text)), is_command=True)

@@ -61,7 +61,8 @@ def read_own_report(lines: Sequence[Line], facts: Facts) -> None:
 
 
 def _starts_text_report(line: Line) -> bool:
-    return bool(_SUMMARY_ROW.fullmatch(line.text) or _FINDING.match(line.text) or _VERDICT.match(line.text))
+    is_row = line.in_columns and _SUMMARY_ROW.fullmatch(line.text)
+    return bool(is_row or _FINDING.match(line.text) or _VERDICT.match(line.text))
 
 
 def _sections(lines: Sequence[Line]) -> Iterator[tuple[str, list[Line]]]:
@@ -95,7 +96,7 @@ def _read_summary_row(facts: Facts, label: str, text: str, origin: str) -> None:
     if label == "System":
         _read_system(facts, text, origin)
     elif label == "GPUs":
-        facts.gpus[Trust.RUNNING] += _gpus(text, origin)
+        facts.add_gpus(_gpus(text, origin), Trust.RUNNING)
     elif label == "Variables":
         facts.env.update(gpu_variables(dict(each.partition("=")[::2] for each in text.split(", "))))
     elif label == "ROCm" and leading:

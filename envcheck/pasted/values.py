@@ -81,7 +81,7 @@ def _torch_targets(facts: Facts, value: str, origin: str) -> None:
 def _gpus(trust: Trust) -> Reader:
     def read(facts: Facts, value: str, origin: str) -> None:
         bound = True if trust == Trust.RUNNING else None
-        facts.gpus[trust] += [gpu._replace(bound=bound) for gpu in described_gpus(value, origin)]
+        facts.add_gpus([gpu._replace(bound=bound) for gpu in described_gpus(value, origin)], trust)
 
     return read
 
