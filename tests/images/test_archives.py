@@ -11,6 +11,7 @@ import zstandard
 
 from envcheck.images import archive_in, open_image, probe_image
 from envcheck.model.errors import EnvcheckError
+from envcheck.model.images import HUB
 from envcheck.roots import layers as layers_module
 from support import write_tree
 from support.layers import (
@@ -155,7 +156,7 @@ class TestChoosing:
     @pytest.fixture
     def two(self, tmp_path):
         layout = Layout()
-        layout.list(layout.image(ONE), "one").list(layout.image(TWO), "docker.io/team/app:two")
+        layout.list(layout.image(ONE), "one").list(layout.image(TWO), f"{HUB}/team/app:two")
         return write_tree(tmp_path / "layout", layout.files)
 
     @pytest.mark.parametrize("form", ["{}:two", "{}:team/app:two", "oci:{}:team/app"])
@@ -163,7 +164,7 @@ class TestChoosing:
         assert read_all(form.format(two)) == {"file": "two"}
 
     def test_without_a_name_or_with_a_wrong_one(self, two):
-        assert "2 images; add :NAME to its path, with one or docker.io/team/app:two" in refusal(two)
+        assert f"2 images; add :NAME to its path, with one or {HUB}/team/app:two" in refusal(two)
         assert "did you mean 'one'" in refusal(f"{two}:ome")
 
     def test_this_machines_platform_among_several(self, tmp_path):

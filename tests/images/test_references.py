@@ -3,7 +3,7 @@ import csv
 import pytest
 
 from envcheck.model.errors import EnvcheckError
-from envcheck.model.images import Claims, Reference, is_image_id, parse_reference, tag_claims
+from envcheck.model.images import HUB, Claims, Reference, is_image_id, parse_reference, tag_claims
 from support import shared
 
 DIGEST = "sha256:" + "ab" * 32
@@ -48,9 +48,9 @@ def test_a_bad_reference_names_the_wrong_part(text, cause):
 
 
 def test_short_and_full_names_compare_equal():
-    assert parse_reference("docker.io/library/python:3").familiar == "python"
-    assert str(parse_reference("python:3").qualified) == "docker.io/library/python:3"
-    assert str(parse_reference("rocm/pytorch").qualified) == "docker.io/rocm/pytorch"
+    assert parse_reference(f"{HUB}/library/python:3").familiar == "python"
+    assert str(parse_reference("python:3").qualified) == f"{HUB}/library/python:3"
+    assert str(parse_reference("rocm/pytorch").qualified) == f"{HUB}/rocm/pytorch"
     assert str(parse_reference("registry.example/python").qualified) == "registry.example/python"
 
 
@@ -88,7 +88,7 @@ UBUNTU_22 = {"os": "ubuntu", "os_version": "22.04"}
         ("pytorch/pytorch:2.4.1-cuda12.1-cudnn9-runtime", {"torch": "2.4.1", "cuda": "12.1"}),
         ("nvidia/cuda:12.1.1-cudnn8-devel-ubuntu22.04", {"cuda": "12.1.1", **UBUNTU_22}),
         ("python:3.11-slim-bookworm", {"python": "3.11", "os": "debian", "os_version": "12"}),
-        ("docker.io/library/ubuntu:jammy", UBUNTU_22),
+        (f"{HUB}/library/ubuntu:jammy", UBUNTU_22),
         ("ubuntu:22.04", UBUNTU_22),
         ("ubuntu", {"os": "ubuntu"}),
         ("team/train:py310-cu121-ubuntu2204", {"python": "3.10", "cuda": "12.1", **UBUNTU_22}),
