@@ -31,6 +31,7 @@ _ADVICE = {
     "E: Version '": DROPPED,
     "E: Can't find a source to download": DROPPED,
     "DO NOT MATCH THE HASHES": "the index offers a file other than the one that was locked",
+    "invalid command 'bdist_wheel'": "a package comes as source, and the base's Python lacks `wheel` to build it",
     "reference is not a tree": "the locked commit is no longer in the repository",
 }
 

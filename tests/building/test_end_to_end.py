@@ -75,6 +75,8 @@ def test_a_lock_outlives_its_tag_and_branch_on_every_builder(
         assert snapshot["image"]["labels"]["envcheck.source.greeting"].endswith(first)
         assert_nothing_private(server, which, tag, lock_text, built.out, built.err)
 
+    assert cli("build", "--output", "Dockerfile").status == 0
+    assert cli("gate", "Dockerfile", "envcheck.toml", "--format", "json").json["findings"] == []
     monkeypatch.setenv("DOCKER_BUILDKIT", "0")
     build_and_examine(engine, "docker")
 
@@ -103,7 +105,9 @@ def miopen_tools(engine, compilers_base, tmp_path_factory):
     return build_image(engine, unique_name("tools"), dockerfile, tmp_path_factory.mktemp("tools"))
 
 
-def test_miopen_staging_replaces_a_system_miopen(cli, engine, miopen_tools, server, folder, inside, tmp_path):
+def test_miopen_staging_replaces_a_system_miopen(
+    cli, engine, buildkit, miopen_tools, server, folder, inside, tmp_path, monkeypatch
+):
     base = open_project("miopen-staging").spec.base
     root = tmp_path / "context/root"
     torch_package(
@@ -116,7 +120,9 @@ def test_miopen_staging_replaces_a_system_miopen(cli, engine, miopen_tools, serv
     try:
         assert inside(engine, base, MAPS).startswith("stock\n")
         options = ["--network", "host", "--mirror", mirror, "--ca-bundle", server.ca, "--format", "json"]
-        built = cli("build", "miopen-staging", *options)
+        with monkeypatch.context() as patch:
+            patch.setenv("DOCKER_BUILDKIT", "1")
+            built = cli("build", "miopen-staging", "--engine", buildkit, *options)
     finally:
         command(engine, "rmi", "--no-prune", base)
     assert built.status == 0, built.out + built.err
