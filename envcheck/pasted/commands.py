@@ -77,10 +77,10 @@ def _dkms(facts: Facts, found: Found, origin: str) -> None:
 
 def _linked(facts: Facts, found: Found, origin: str) -> None:
     name, path = found[1], posixpath.normpath(found[2])
-    if path == "not found":
-        facts.load_problems.append(LoadProblem("missing", name))
-    else:
+    if path != "not found":
         facts.libraries[path] = Library(path, name, predicted=True, asked_for=(name,))
+    elif not name.startswith(("libc10", "libtorch")):  # an extension counts on `import torch` to load these
+        facts.load_problems.append(LoadProblem("missing", name))
 
 
 def _locked_memory(facts: Facts, found: Found, origin: str) -> None:

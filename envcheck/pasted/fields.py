@@ -15,6 +15,7 @@ _MAX_NAME = 90
 _MAX_LINES_UNDER_HEADING = 4
 _FILLER = re.compile(
     r"\([^()]*\)|(?<![\w./])(?:versions?|ver|installed|detected|used|the|my|your|info|details)\b|[?*]"
+    r"|^(?:what|which)\b|\b(?:are|do) you (?:using|running|use|have)(?: on)?\b"
 )
 # What somebody asks for at a prompt, whose answer is then a bare value.
 _QUESTION = re.compile(

@@ -25,7 +25,7 @@ _PROCESSOR = re.compile(
     r"(?i)epyc|threadripper|core processor|\bintel\b|ryzen(?! ai)(?!.*(?:radeon|gfx|vega))"
 )
 _SEPARATOR = re.compile(r"[,;] (?![^()]{0,80}\))| (?:and|&|\+) ")
-_DECORATION = re.compile(r"^(?:(?:cuda|hip):\d+|GPU \d+:) | : \w+$")
+_DECORATION = re.compile(r"^(?:(?:cuda|hip):\d+|GPU \d+:) | : \w+$|NoGCNArchNameOnOldPyTorch")
 _COUNT = re.compile(r"(?i)^(\d{1,2}) ?(?:[x*] ?| (?=[a-z]))(?!gi?b)|(?<=[\s)])[x*] ?(\d{1,2})$")
 _MEMORY = re.compile(r"(?i)\b(\d{1,3}) ?Gi?B\b(?! (?:of )?(?:system|ram|ddr|lpddr))")
 

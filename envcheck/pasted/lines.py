@@ -41,8 +41,9 @@ _BREAK = re.compile(r"(?i)<br ?/?>|</?(?:details|summary|pre|p|li|ul)(?: open)?>
 _MARKUP = re.compile(r"(?i)</?(?:code|b|strong|i|em)>|<!-- -->|\*\*|`")
 _ESCAPED = re.compile(r"\\([_*\[\]|~$#])")
 _FENCE = re.compile(r"(?:`{3,9}|~{3,9})[\w-]{0,20}")
+_UNTICKED = ("- [ ] ", "* [ ] ")
 _QUOTES = re.compile(r"(?:(?!>>> (?:import |from |print\(|\w{1,20}\.))> ?){0,20}")
-_BULLET = re.compile(r"([-*+•]) (?:\[[ xX]\] )?|\d{1,2}\. (?=[A-Z*])|")
+_BULLET = re.compile(r"([-*+•]) (?:\[[xX]\] )?|\d{1,2}\. (?=[A-Z*])|")
 _LOG_PREFIX = re.compile(
     r"""(?:
         \[?\d{4}-\d\d-\d\d[T\ ]\d\d:\d\d:\d\d[\d.,]{0,10}Z?\]?:?\ (?:-\ )?(?:[\w.]{1,40}\ -\ [A-Z]{4,8}\ -\ )?
@@ -58,7 +59,7 @@ _PROMPT = re.compile(
         (?:\[?[\w.-]{1,40}[@:][^$\#%]{1,120})?[$%]\ (?=[A-Za-z/.])
         | (?:\[?[\w.-]{1,40}[@:][^$\#%\ ]{1,120}(?:\ \S{1,60}\])?)?\#\ (?=[a-z/])  # alone, also a heading
         | (?:PS\ )?[A-Z]:\\[^>]{0,200}>\ ?
-        | (?:>>>|In\ \[\d{1,4}\]:|\N{HEAVY RIGHT-POINTING ANGLE QUOTATION MARK ORNAMENT})\x20
+        | (?:>>>|In\ \[\d{1,4}\]:|[\u276f\u279c\u03bb])\x20  # Python's, and those of zsh themes and cmder
     )""",
     re.VERBOSE,
 )
@@ -94,7 +95,7 @@ def _lines(text: str, called: str) -> Iterator[Line]:
             block, in_fence = block + 1, not in_fence
         elif not piece:
             block += not in_fence
-        elif piece.strip("=*-_+|: "):
+        elif piece.strip("=*-_+|: ") and not piece.startswith(_UNTICKED):
             in_columns = bool(re.search(r"\w\s\s+\w", spaced))
             yield from _unmarked(Line(piece, number, f"{called} {number}", block, in_columns))
 

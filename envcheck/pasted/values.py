@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 
 from envcheck.model.images import tag_claims
+from envcheck.model.machine import Gpu
 from envcheck.model.snapshot import Package
 from envcheck.model.versions import numbers, series
 from envcheck.pasted.facts import Facts, Trust
@@ -80,10 +81,15 @@ def _torch_targets(facts: Facts, value: str, origin: str) -> None:
 
 def _gpus(trust: Trust) -> Reader:
     def read(facts: Facts, value: str, origin: str) -> None:
-        bound = True if trust == Trust.RUNNING else None
-        facts.add_gpus([gpu._replace(bound=bound) for gpu in described_gpus(value, origin)], trust)
+        gpus = described_gpus(value, origin)
+        facts.add_gpus(map(_as_run, gpus) if trust == Trust.RUNNING else gpus, trust)
 
     return read
+
+
+def _as_run(gpu: Gpu) -> Gpu:
+    """A name alone, as an old torch prints it, hides the override that the GPU may be running with."""
+    return gpu._replace(bound=True) if gpu.target or gpu.vendor == "nvidia" else gpu
 
 
 def _device(facts: Facts, value: str, origin: str) -> None:
@@ -206,7 +212,7 @@ _BY_NAMES: dict[str, Reader] = {
     "gpu models and configuration|gpu n|amd arch|gcnarchname": _gpus(Trust.RUNNING),
     "torch.cuda.get_device_name|rocm_agent_enumerator": _gpus(Trust.RUNNING),
     "gpu|gpus|gpu model|gpu model and memory|gpu type|gpu name|graphics|graphics card": _gpus(Trust.TYPED),
-    "amd gpu|video card|igpu|dgpu|apu|accelerator|hardware": _gpus(Trust.TYPED),
+    "amd gpu|video card|igpu|dgpu|apu|accelerator|hardware|gpu / hardware type": _gpus(Trust.TYPED),
     "gpu arch|gpu architecture|gpu target|gfx target|gfx arch": _gpus(Trust.TYPED),
     "device name|rocm device|card series|card model|gfx|marketing name": _gpus(Trust.HINT),
     "device": _device,

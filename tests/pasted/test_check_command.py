@@ -44,6 +44,12 @@ def test_shows_what_it_understood_and_what_to_ask_for(check):
         assert part in outcome.out
 
 
+@pytest.mark.parametrize(("ending", "status"), [("", 0), ("NoGCNArchNameOnOldPyTorch", 0), (" (gfx1031)", 1)])
+def test_a_gpu_that_torch_only_names_may_be_overridden(check, ending, status):
+    outcome = check(f"torch==2.3.0+rocm6.0\nGPU models and configuration: AMD Radeon RX 6700 XT{ending}")
+    assert outcome.status == status and "no code for gfx1031" in said(outcome, "warning", "error")
+
+
 def test_standard_input_takes_a_report_or_a_log():
     for arguments in ([], ["--log", "-"]):
         done = run_envcheck("check", *arguments, "--format", "json", input=COLLECT_ENV)

@@ -115,6 +115,7 @@ def test_systems(text, os_id, version, is_wsl):
         ("GPU: RX 7900 XT and Radeon 780M", ["gfx1100", "gfx1103"]),
         ("Hardware: AMD Ryzen 9 7950X, RX 6600", ["gfx1032"]),
         ("### GPU\ngfx90a:xnack+", ["gfx90a"]),
+        ("### Which GPU are you using?\n- [ ] RX 6800\n- [x] MI100", ["gfx908"]),
         ("GPU: none", []),
     ],
 )
@@ -126,7 +127,7 @@ def test_an_amd_a10_is_not_nvidias():
     assert [gpu.vendor for gpu in read("GPU: AMD A10-8700P").gpus] == ["amd"]
 
 
-@pytest.mark.parametrize("prompt", ["$ ", "(venv) ada@box:~$ ", "[root@n1 src]# ", "PS C:\\ml> "])
+@pytest.mark.parametrize("prompt", ["$ ", "(venv) ada@box:~$ ", "[root@n1 src]# ", "PS C:\\ml> ", "\u279c "])
 def test_answers_in_a_shell(prompt):
     snapshot = read(
         f'{prompt}python -c "import torch; print(torch.__version__)"\n'

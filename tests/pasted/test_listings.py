@@ -185,7 +185,7 @@ def test_device_nodes(who, listing, state):
 def test_real_ldd():
     need(shutil.which("ldd"), "ldd is not installed")
     output = subprocess.check_output(["ldd", shutil.which("ls")], text=True)
-    snapshot = read(f"{output}\tlibgone.so.1 => not found")
+    snapshot = read(f"{output}\tlibgone.so.1 => not found\n\tlibc10.so => not found")
     assert "libc.so.6" in [library.soname for library in snapshot.libraries]
     assert [problem[:2] for problem in snapshot.load_problems] == [("missing", "libgone.so.1")]
 
