@@ -45,9 +45,8 @@ def read_pasted(text: str, name: str, matrix: Matrix, log_heads: Sequence[str] =
     for head in log_heads:
         read_log_head(plain_lines(head, "log line"), facts)
     if text.count("\n") > MAX_LINES:
-        facts.unread.append(
-            Unchecked("long text", f"facts were read from its first {MAX_LINES:,} lines only")
-        )
+        reason = f"facts were read from its first {MAX_LINES:,} lines only"
+        facts.unread.append(Unchecked("long text", reason))
 
     snapshot = assemble(facts, name, matrix)
     messages = _messages(text, own, facts, snapshot)
@@ -63,9 +62,8 @@ def has_facts(snapshot: Snapshot) -> bool:
 
 def _messages(text: str, own: Sequence[Line], facts: Facts, snapshot: Snapshot) -> str:
     """People paste the error along with the environment. envcheck's own findings name errors that never were."""
-    skipped = {
-        line.number for line in own if line.bullet != "-"
-    }  # a bullet is evidence, such as a log's line
+    # A finding's bullets are its evidence, such as the lines of a log.
+    skipped = {line.number for line in own if line.bullet != "-"}
     lines = [raw for number, raw in enumerate(text.split("\n"), 1) if number not in skipped]
     build = snapshot.build()
     # collect_env says False on many a laptop, but nobody has a ROCm build, or asks, without expecting a GPU.

@@ -85,9 +85,8 @@ def _rocm_of_packages(
     if sdk := packages.get("rocm-sdk-core"):
         own = Component(_release_of(sdk.version), sdk.origin)
         # A filtered list may lack one of the per-GPU packages, but an index for one family has only that one.
-        families = tuple(
-            name.removeprefix(_LIBRARIES) for name in packages if name.startswith(f"{_LIBRARIES}gfx")
-        )
+        libraries = (name for name in packages if name.startswith(f"{_LIBRARIES}gfx"))
+        families = tuple(name.removeprefix(_LIBRARIES) for name in libraries)
         return own, (Install("site-packages", "pip", {"rocm": own}, gpu_targets=families, active=True),)
     build = packages["torch"].build if "torch" in packages else None
     if not build or build.accelerator != "rocm":

@@ -89,11 +89,9 @@ def _locked_memory(facts: Facts, found: Found, origin: str) -> None:
     facts.system = facts.system._replace(locked_memory=limit)
 
 
-def _shared_memory(default_unit: str) -> Reader:
-    def read(facts: Facts, found: Found, origin: str) -> None:
-        facts.system = facts.system._replace(shared_memory=size_in_bytes(found[1], found[2] or default_unit))
-
-    return read
+def _shared_memory(facts: Facts, found: Found, origin: str) -> None:
+    size = size_in_bytes(found[1], found[2] or "k")  # df counts in KiB
+    facts.system = facts.system._replace(shared_memory=size)
 
 
 def _firmware(facts: Facts, found: Found, origin: str) -> None:
@@ -120,30 +118,33 @@ _PACKAGE_NAMES = "|".join(("amdgpu-dkms", *_RELEASE_PACKAGES, *_COMPONENT_OF_PAC
 # As dpkg -l, apt list, dnf list, rpm -q and pacman -Q print it. apt lists what is only available too.
 _PACKAGE_ROW = (
     rf"^(?:i[iUF] )?({_PACKAGE_NAMES})(?:[\d.]{{3,8}})?"
-    r"(?:/\S*now\S* |:amd64 |\.x86_64 |\.noarch | |-(?=\d))(?:\d:)?(\d[\w.~+-]{2,60})"
+    r"(?:/\S{0,80}now\S{0,80} |:amd64 |\.x86_64 |\.noarch | |-(?=\d))(?:\d:)?(\d[\w.~+-]{2,60})"
 )
+_ROCM_VERSION = rf"(?:\.info/version:|\| ROCm version:) {_DOTTED}"
+_DKMS_STATUS = r"^amdgpu[/,] ?(\d[\w.~-]{2,60})(?:, (\d[\w.+-]{2,60}), \w+: installed|: added)"
+_LDD_ROW = r"^([\w.+-]{1,100}\.so[\d.]{0,30}) => (not found|/\S+)"
+_MEMLOCK = rf"(?i)(?:^ulimit -l:|max locked memory \(kbytes, -l\)|^memlock:) (?:{_SIZE} ?([kmg])?|unlimited)"
+_DF_ROW = rf"^(?:shm|tmpfs) {_SIZE}([KMGT]?) \S+ \S+ \d+% /dev/shm"
+_SHM_SIZE = rf"(?i)(?:(?:^|--)shm[-_ ]size[=: ]{{1,2}}|^/dev/shm(?: size)?: )['\"]?{_SIZE} ?([kmgt])"
+_FIRMWARE = (
+    r"(?i)\b(MES|MEC|SMC|SDMA)\b(?: feature version: \d{1,6},)?"
+    r" (?:firmware|fw)(?: version)?:? (0x[0-9a-f]{1,8})"
+)
+_COMMAND_LINE = r"(?i)(?:command line:|cmdline:|kernel (?:parameters|options):|^BOOT_IMAGE=\S+) (.+)"
 _READERS: dict[str, Reader] = {
     rf"(?:^Linux [\w.-]{{1,64}}|Linux version|^uname -r:) {_KERNEL}": _component("kernel"),
     rf"(?:ROCk module version|amdgpu version:|amdgpu/version:) {_DOTTED}": _component("amdgpu", "dkms"),
     r"Driver Version: (\d{3}\.\d{1,3}(?:\.\d{1,3})?)": _component("nvidia-driver"),
     r"^ldd \([^)]{1,60}\) (\d\.\d{1,2})": _component("glibc"),
-    rf"(?:\.info/version:|\| ROCm version:) {_DOTTED}": (
-        lambda facts, found, origin: facts.rocm(found[1], origin, Trust.LISTED)
-    ),
+    _ROCM_VERSION: lambda facts, found, origin: facts.rocm(found[1], origin, Trust.LISTED),
     _PACKAGE_ROW: _system_package,
-    r"^amdgpu[/,] ?(\d[\w.~-]{2,60})(?:, (\d[\w.+-]{2,60}), \w+: installed|: added)": _dkms,
-    r"^([\w.+-]{1,100}\.so[\d.]{0,30}) => (not found|/\S+)": _linked,
-    rf"(?i)(?:^ulimit -l:|max locked memory \(kbytes, -l\)|^memlock:) (?:{_SIZE} ?([kmg])?|unlimited)": (
-        _locked_memory
-    ),
-    rf"^(?:shm|tmpfs) {_SIZE}([KMGT]?) \S+ \S+ \d+% /dev/shm": _shared_memory("k"),
-    rf"(?i)(?:(?:^|--)shm[-_ ]size[=: ]{{1,2}}|^/dev/shm(?: size)?: )['\"]?{_SIZE} ?([kmgt])": _shared_memory(
-        ""
-    ),
-    r"(?i)\b(MES|MEC|SMC|SDMA)\b(?: feature version: \d{1,6},)? (?:firmware|fw)(?: version)?:? (0x[0-9a-f]{1,8})": (
-        _firmware
-    ),
-    r"(?i)(?:command line:|cmdline:|kernel (?:parameters|options):|^BOOT_IMAGE=\S+) (.+)": _kernel_options,
+    _DKMS_STATUS: _dkms,
+    _LDD_ROW: _linked,
+    _MEMLOCK: _locked_memory,
+    _DF_ROW: _shared_memory,
+    _SHM_SIZE: _shared_memory,
+    _FIRMWARE: _firmware,
+    _COMMAND_LINE: _kernel_options,
     r"ROCk module is NOT loaded": _not_loaded,
     r"WSL environment detected|microsoft-standard-WSL": lambda facts, found, origin: facts.in_wsl(),
 }

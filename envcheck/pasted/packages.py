@@ -75,12 +75,10 @@ def _entries(lines: Sequence[Line]) -> Iterator[Entry]:
     table = changes = None  # the block that a table's head, or uv's list of changes, is in
     for previous, line in zip([None, *lines], lines, strict=False):
         text = line.text.replace("%2B", "+")
-        if line.is_command and not _TABLE_HEAD.match(
-            text
-        ):  # conda's head starts with #, as root's prompt does
-            table = changes = None
-        elif _TABLE_HEAD.match(text):
+        if _TABLE_HEAD.match(text):  # first, as conda's starts with # like a command at root's prompt
             table = line.block
+        elif line.is_command:
+            table = changes = None
         elif _UV_CHANGES.match(text):
             changes = line.block
         elif text.startswith("Successfully installed "):

@@ -26,6 +26,8 @@ _KERNEL = re.compile(r"(?<![\w.])\d{1,2}\.\d{1,2}(?:\.\d{1,3})?(?:[-+][\w.+-]{0,
 _PLATFORM = re.compile(r"Linux-(\d\S{0,100}?)-(x86_64|aarch64|ppc64le)(?:-with-glibc(\d\.\d{1,2}))?")
 _RUNTIME = re.compile(r"(?i)\b(?:docker|podman|apptainer|kubernetes)\b")
 _IMAGE = re.compile(r"[\w./-]+:[\w.-]+|rocm\d\S+")
+_ONLY_RELEASES = ("5.4", "5.5", "5.6", "5.7", "6.0", "6.4")
+"""Driver releases that are unlikely to be a module's version, as 6.2.4 or 6.3.6 may be."""
 _ANSWERS = {"true": True, "yes": True, "false": False, "no": False}
 
 
@@ -153,9 +155,7 @@ def _driver(facts: Facts, value: str, origin: str) -> None:
         facts.component("amdgpu-release", version, origin, Trust.TYPED)
     elif major in (5, 6, 7) and minor > 7:
         facts.component("amdgpu", version, origin, Trust.TYPED, "dkms")
-    elif series(version) in ("5.4", "5.5", "5.6", "5.7", "6.0", "6.4") and patch < [
-        5
-    ]:  # no module is so named
+    elif series(version) in _ONLY_RELEASES and patch < [5]:
         facts.component("amdgpu-release", version, origin, Trust.HINT)
 
 
