@@ -187,7 +187,9 @@ def test_ctrl_c_leaves_nothing(cli, engine, podman, base_image, server, write_sp
     write_spec(base=base, pip=["loader"], pip_index=f"{server.url}/simple", python="slow-python")
     arguments = [*ENVCHECK, "build", "--engine", name, "--network", "host", "--tag", tag]
     environ = {**os.environ, "DOCKER_BUILDKIT": "0"}
-    with subprocess.Popen(arguments, env=environ, stderr=subprocess.PIPE, text=True) as process:
+    # A shell starts background jobs, and so perhaps these tests, with Ctrl-C ignored.
+    heeding = ["env", "--default-signal=INT", *arguments]
+    with subprocess.Popen(heeding, env=environ, stderr=subprocess.PIPE, text=True) as process:
         wait_until(lambda: processes_running(seconds) or process.poll() is not None)
         process.send_signal(signal.SIGINT)
         said = process.communicate()[1]
