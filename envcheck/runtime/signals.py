@@ -41,6 +41,7 @@ FORWARDED = (
 PATIENCE = 0.05
 """Seconds for a scheduler, which signals the processes of a job one by one, to get to all of them."""
 
+_STOP_AND_GO = (signal.SIGTSTP, signal.SIGCONT)
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE = 1, 4
 _prctl = ctypes.CDLL(None).prctl
 
@@ -69,10 +70,13 @@ class Witness:
         self._dismiss(self._process)
 
     def _holds(self, number: int) -> bool:
+        # A stop and a continue each wipe the other from the pending set, so either stands for both.
+        numbers = _STOP_AND_GO if number in _STOP_AND_GO else (number,)
         try:
-            return bool(self._process and procfs.pending_signals(self._process.pid) >> number - 1 & 1)
+            pending = procfs.pending_signals(self._process.pid) if self._process else 0
         except OSError:
             return False
+        return any(pending >> each - 1 & 1 for each in numbers)
 
     @staticmethod
     def _start() -> subprocess.Popen[bytes] | None:

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import select
 import shlex
 import struct
@@ -103,7 +104,8 @@ def test_job_control_stops_and_resumes_it_and_input_still_arrives(terminal):
         assert terminal.status() == 148
         terminal.type("fg\n")
         terminal.expect(b"job.py\r\n")
-        while Path(f"/proc/{os.tcgetpgrp(terminal.screen)}/comm").read_text() == "bash\n":
+        # bash hands the terminal over before it continues the job, and a Ctrl-Z in between is lost.
+        while re.search(r"\(bash\)|\) T ", Path(f"/proc/{os.tcgetpgrp(terminal.screen)}/stat").read_text()):
             select.select([], [], [], 0.01)
     terminal.type("hello\n")
     terminal.expect(b"read HELLO")
