@@ -20,12 +20,23 @@ def join_log(snapshot: Snapshot, matrix: Matrix, findings: list[Finding]) -> lis
         return findings
     from envcheck.checks._log_findings import with_log  # a probe without a log loads none of this
 
-    if joined := with_log(snapshot, matrix, findings):
-        return joined
-    nothing = NOTHING_MATCHED.finding(
+    joined = with_log(snapshot, matrix, findings) or [*findings, _nothing_matched()]
+    shows_a_fault = any(finding.in_log and finding.severity != "info" for finding in joined)
+    return joined if shows_a_fault or snapshot.source != "pasted" else list(map(_not_borne_out, joined))
+
+
+def _nothing_matched() -> Finding:
+    return NOTHING_MATCHED.finding(
         "info",
         "Nothing in the log matched a known message.",
         "Give the failing rank's own standard error, or `sudo dmesg`; a launcher's output often lacks it.",
         evidence=["no signature matched"],
     )
-    return [*findings, nothing]
+
+
+def _not_borne_out(finding: Finding) -> Finding:
+    """A pasted list may be another environment's, or hold a clashing package that the program never imports."""
+    is_between_packages = finding.kind == "package-pair" or finding.id == "mixed-builds"
+    if finding.severity != "error" or not is_between_packages:
+        return finding
+    return finding._replace(severity="warning", evidence=(*finding.evidence, "the log shows no such failure"))

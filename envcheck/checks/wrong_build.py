@@ -67,7 +67,8 @@ def _vendor_meant(snapshot: Snapshot) -> str | None:
 
 def _can_use_a_gpu(snapshot: Snapshot, build: Build, vendor: str) -> bool:
     vendors = {vendor, *(gpu.vendor for gpu in snapshot.gpus)}
-    return bool(build.sees_gpu) or build.accelerator in map(ACCELERATOR_OF.get, vendors)
+    has_other_way = build.accelerator == "cpu" and "torch-directml" in snapshot.packages
+    return bool(build.sees_gpu) or has_other_way or build.accelerator in map(ACCELERATOR_OF.get, vendors)
 
 
 def _wrong_torch(snapshot: Snapshot, matrix: Matrix, build: Build, vendor: str) -> Finding:

@@ -188,6 +188,7 @@ QUIET = {
     "a CUDA build beside an integrated Radeon": host(
         ["gfx1036", "sm_89"], torch="2.5.1+cu124", nvidia_driver="550.90"
     ),
+    "the CPU build that DirectML needs": host(["gfx1100"], torch="2.4.1+cpu", torch_directml="0.2.5"),
     "a CPU build with no GPU": host(torch="2.5.1+cpu"),
     "patch skew": host(
         torch="2.9.1", torchaudio=requiring("torch==2.9.0", version="2.9.0"), torchvision="0.24.0"

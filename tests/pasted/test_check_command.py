@@ -161,3 +161,13 @@ def test_public_reports(check):
         if not any(mention.lower() in words.lower() for mention in label["mentions"]):
             missed.append(path.parent.name)
     assert faults and len(missed) <= faults / 10, missed
+
+
+def test_a_clash_that_the_log_does_not_show_is_only_a_warning(cli, tmp_path):
+    (tmp_path / "report").write_text("torch==2.5.1\ntorchvision==0.18.1\n")
+    (tmp_path / "own").write_text("KeyError: 'labels'\n")
+    (tmp_path / "clash").write_text("RuntimeError: operator torchvision::nms does not exist\n")
+    logs = ([], ["--log", tmp_path / "own"], ["--log", tmp_path / "clash"])
+    first = [cli("check", tmp_path / "report", *log, "--format", "json").json["findings"][0] for log in logs]
+    assert {finding["id"] for finding in first} == {"torch-family-mismatch"}
+    assert [finding["severity"] for finding in first] == ["error", "warning", "error"]
