@@ -33,8 +33,12 @@ def quoted(*words: str) -> str:
 def pip_install(snapshot: Snapshot, *arguments: str) -> str:
     """A pip command for the interpreter that was probed, safe to paste into a shell."""
     python = snapshot.components.get("python")
-    is_here = snapshot.source in ("host", "process") and python and python.origin.startswith("/")
-    return quoted(python.origin if python and is_here else "python", "-m", "pip", "install", *arguments)
+    if not python or not python.origin.startswith("/") or snapshot.source not in ("host", "process"):
+        return quoted("python", "-m", "pip", "install", *arguments)
+    # uv makes its environments without pip.
+    if "pip" not in snapshot.packages and any(each.installer == "uv" for each in snapshot.packages.values()):
+        return quoted("uv", "pip", "install", "--python", python.origin, *arguments)
+    return quoted(python.origin, "-m", "pip", "install", *arguments)
 
 
 def install_beside_torch(snapshot: Snapshot, matrix: Matrix, requirement: str) -> str:

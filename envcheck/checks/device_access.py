@@ -46,7 +46,7 @@ def check(snapshot: Snapshot, matrix: Matrix) -> Results:
     nodes = _needed_nodes(snapshot)
     missing = [node.path for node in nodes if node.state == "missing"]
     if missing and (severity := _how_bad_if_missing(snapshot)):
-        yield _missing(snapshot.system, missing, severity)
+        yield _missing(snapshot, missing, severity)
     elif nodes and "torch" in snapshot.packages and not snapshot.gpus and "gpus" in snapshot.complete:
         message = "torch is built for ROCm, but this machine has no AMD GPU."
         yield NO_GPU.finding("info", message, "To judge it for another machine: envcheck probe --gpu gfx942")
@@ -85,13 +85,15 @@ def _how_bad_if_missing(snapshot: Snapshot) -> Severity | None:
     return "warning" if snapshot.system.container and "gpus" not in snapshot.complete else None
 
 
-def _missing(system: System, paths: list[str], severity: Severity) -> Finding:
-    is_nvidia = "nvidia" in paths[0]
+def _missing(snapshot: Snapshot, paths: list[str], severity: Severity) -> Finding:
+    system, is_nvidia = snapshot.system, "nvidia" in paths[0]
     flags = "--device /dev/dxg" if system.wsl else "--gpus all" if is_nvidia else _container_flags(system)
     if system.container:
         fix = f"Start the container with {flags}"
     elif system.wsl:
         fix = "Use WSL 2, with AMD's Windows driver for WSL"
+    elif not is_nvidia and any(gpu.bound for gpu in snapshot.gpus):  # the driver is loaded already
+        fix = f"Start the container with {flags}; on a host, run `sudo udevadm trigger`"
     else:
         load = "sudo nvidia-modprobe -u -c 0" if is_nvidia else "sudo modprobe amdgpu"
         fix = f"{load}  # in a container, start it with {flags}"

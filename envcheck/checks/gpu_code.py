@@ -120,9 +120,11 @@ def _fix(snapshot: Snapshot, matrix: Matrix, gpu: Gpu, target: str, codes: list[
     fix = steps(
         build and switch_torch(snapshot, matrix, ACCELERATOR_OF[gpu.vendor], other_than=build),
         stand_in and use_override(stand_in),
+    )
+    return steps(
+        fix or f"Install a build that has code for {real}, or compile one",
         use_known_good_image(snapshot, matrix) if gpu.vendor == "amd" else None,
     )
-    return fix or f"Install a build that has code for {real}, or compile one"
 
 
 def _not_listed(snapshot: Snapshot, matrix: Matrix, target: str, *, has_code: bool) -> Results:

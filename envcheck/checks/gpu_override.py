@@ -7,7 +7,7 @@ from envcheck.matrix import Matrix
 from envcheck.matrix.gpus import gpu_model
 from envcheck.matrix.rocm import GPU_SUPPORT, support_for
 from envcheck.model.machine import Gpu
-from envcheck.model.report import Rule
+from envcheck.model.report import Finding, Rule
 from envcheck.model.snapshot import Snapshot
 from envcheck.model.targets import generation, override_for, target_from_override
 from envcheck.model.versions import within
@@ -52,15 +52,25 @@ def presented_target(snapshot: Snapshot, gpu: Gpu) -> str | None:
 def check(snapshot: Snapshot, matrix: Matrix) -> Results:
     for name, value in snapshot.env.items():
         if name.startswith(VARIABLE) and target_from_override(value) is None:
-            meant = override_for(value.strip().lower())
-            fix = f"export {name}={meant}" if meant else f"unset {name}"
-            message = f"{name}={value} is not of the form major.minor.stepping, so the runtime finds no GPU."
-            yield INVALID.finding("error", message, fix, about=[name])
+            yield _invalid(snapshot, name, value)
     pairs = ((gpu.target, presented_target(snapshot, gpu)) for gpu in working_gpus(snapshot))
     for real, presented in dict.fromkeys(pairs):
         if real and presented and presented != real:
             yield from _override(snapshot, matrix, real, presented)
     yield from _integrated(snapshot)
+
+
+def _invalid(snapshot: Snapshot, name: str, value: str) -> Finding:
+    typed = value.strip(" \t\r\n\"'").lower()
+    target = target_from_override(typed) or target_from_override(f"{typed}.0") or typed
+    meant, build = override_for(target) or override_for(f"gfx{typed}"), snapshot.build()
+    is_unused = build and build.accelerator != "rocm" and all(gpu.vendor != "amd" for gpu in snapshot.gpus)
+    return INVALID.finding(
+        "warning" if is_unused else "error",
+        f"{name}={value} is not of the form major.minor.stepping, so the runtime finds no GPU.",
+        f"export {name}={meant}" if meant else f"unset {name}",
+        about=[name],
+    )
 
 
 def _override(snapshot: Snapshot, matrix: Matrix, real: str, presented: str) -> Results:

@@ -18,7 +18,8 @@ from envcheck.model.text import listing
 SHADOWED = Rule(
     "library-shadowed",
     "library",
-    "LD_LIBRARY_PATH or a preload puts a different file in place of one that a Python package bundles.",
+    "LD_LIBRARY_PATH or a preload puts a different file in place of one that a Python package bundles. In "
+    "place of the system's C++ or OpenMP runtime, one that lacks nothing is only noted.",
     sources=(LOADER_MANUAL,),
     replaces=("library-mixed-rocm",),
 )
@@ -44,6 +45,7 @@ CHANGED = Rule(
     "A running process uses a library that has since been deleted or replaced on disk.",
 )
 
+_COMPILER_RUNTIMES = ("libstdc++", "libgomp")
 # Compilers that run inside a process load what they build from here, and then delete it.
 _SCRATCH = ("/tmp/_MEI", "/tmp/comgr-", "/tmp/miopen-", "/tmp/torchinductor_", "/dev/shm/")
 
@@ -53,6 +55,7 @@ def check(snapshot: Snapshot, matrix: Matrix) -> Results:
     at_fault |= {library.path for library, _ in impostors(snapshot)}
     sound = [library for library in snapshot.libraries if library.path not in at_fault]
     yield from _shadowed(snapshot, at_fault)
+    yield from _other_runtime(sound)
     yield from _deleted(snapshot, matrix, sound)
     yield from _modified(snapshot, matrix, sound)
     yield from _rebuilt_unused(snapshot)
@@ -84,6 +87,21 @@ def _shadowed(snapshot: Snapshot, at_fault: set[str | None]) -> Iterator[Finding
             ),
             about=(libraries[0].found_by or "", *owners),
         )
+
+
+def _other_runtime(libraries: list[Library]) -> Iterator[Finding]:
+    for library in libraries:
+        if library.found_by in ENVIRONMENT and stem(library.name) in _COMPILER_RUNTIMES:
+            copies = [copy for copy in library.displaced if copy.state == "different"]
+            if copies and not any(copy.bundled for copy in library.displaced):
+                yield SHADOWED.finding(
+                    "info",
+                    f"{library.found_by} puts another {library.name} in place of the system's; it has "
+                    "every symbol version that is needed.",
+                    steps("Nothing, if that was meant. To undo it:", undo_any(library)),
+                    evidence=(f"{account(library)} displaces {copies[0].path}",),
+                    about=(library.found_by or "", library.name),
+                )
 
 
 def _deleted(snapshot: Snapshot, matrix: Matrix, libraries: list[Library]) -> Iterator[Finding]:

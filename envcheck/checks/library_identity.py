@@ -9,7 +9,7 @@ from envcheck.checks.advice import steps
 from envcheck.checks.library_words import account, reinstall, undo_any
 from envcheck.matrix import Matrix
 from envcheck.model.libraries import Library
-from envcheck.model.library_names import file_name, is_misnamed, is_rocm, mpi_by_name, stem
+from envcheck.model.library_names import file_name, is_misnamed, is_rocm, mpi_by_name, rocm_release, stem
 from envcheck.model.report import Finding, Rule
 from envcheck.model.snapshot import Snapshot
 from envcheck.model.text import listing
@@ -91,8 +91,12 @@ def _wrong_soname(snapshot: Snapshot, matrix: Matrix, library: Library, name: st
         message = f"{needer} asks for {name} but gets {library.name}, which is another library"
     if library.state == "modified":
         fix = reinstall(snapshot, matrix, library.package, library.path)
-    else:
+    elif library.found_at or stem(library.path) != stem(library.name) or stem(name) == stem(library.name):
         fix = f"Remove {library.found_at or library.path}, and install the real {name}"
+    else:  # the file is sound under its own name, and what led to it is unknown
+        fix = (
+            f"Remove the link named {name} that leads to {library.path}; `ldd` on {needer} shows where it is"
+        )
     return WRONG_SONAME.finding(
         "error" if is_clash or lacks or stem(name) != stem(library.name) else "warning",
         f"{message}.",
@@ -144,11 +148,17 @@ def _two_mpi(libraries: list[Library]) -> Iterator[Finding]:
     }
     if len(found) > 1:
         first, second = list(found.values())[:2]
+        unasked = first.observed and not first.needed_by and second.needed_by
         yield TWO_MPI.finding(
             "error",
             f"{listing(found)} are loaded into one process, so calls meant for one will reach the other.",
             undo_any(first, second)
-            or f"Rebuild {file_name(second.needed_by or 'what needs ' + second.name)} with {_mpi(first)}",
+            or steps(
+                f"Take {first.name} out of LD_PRELOAD: nothing is linked with it. Or else:"
+                if unasked
+                else None,
+                f"Rebuild {file_name(second.needed_by or 'what needs ' + second.name)} with {_mpi(first)}",
+            ),
             evidence=(f"{name}: {account(library)}" for name, library in found.items()),
             about=(second.path, first.path),
         )
@@ -176,12 +186,19 @@ def _two_openmp(libraries: list[Library]) -> Iterator[Finding]:
         )
 
 
+def _known_by_name(snapshot: Snapshot) -> Iterator[Library]:
+    """The files of the ROCm in use that could not be read as libraries. Their names still date them."""
+    install = snapshot.active_install
+    if install and not any(is_rocm(each.path) for each in snapshot.libraries):
+        for path in (component.origin for component in install.components.values()):
+            yield Library(path, rocm=rocm_release(path), processes=(path,))
+
+
 def _mixed_rocm(snapshot: Snapshot) -> Iterator[Finding]:
     miopen = snapshot.components.get("miopen")
     intended = "libMIOpen" if miopen and miopen.variant == "rebuilt" else None
-    dated = tuple(
-        each for each in snapshot.libraries if each.rocm and not each.rebuilt and stem(each.name) != intended
-    )
+    known = (*snapshot.libraries, *_known_by_name(snapshot))
+    dated = tuple(each for each in known if each.rocm and not each.rebuilt and stem(each.name) != intended)
     mixed = [
         each for group in _processes(dated) if len({series(one.rocm) for one in group}) > 1 for each in group
     ]

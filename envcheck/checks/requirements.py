@@ -10,7 +10,7 @@ from envcheck.checks.advice import install_beside_torch, pip_install
 from envcheck.matrix import Matrix
 from envcheck.model.builds import TORCH_FAMILY, is_final, public_version
 from envcheck.model.report import Finding, Rule, Severity
-from envcheck.model.snapshot import Snapshot
+from envcheck.model.snapshot import Package, Snapshot
 from envcheck.model.text import listing, package_key
 from envcheck.model.versions import COMPARISONS, numbers, series
 
@@ -61,13 +61,21 @@ def check(snapshot: Snapshot, matrix: Matrix) -> Results:
             if declared and not declared.is_met and not _is_judged_elsewhere(snapshot, owner, declared):
                 unmet.setdefault(declared.name, []).append((owner, declared))
         if package.shadows and owner in _STACK:
-            yield SHADOWED.finding(
-                "warning",
-                f"{owner} {package.version} in {package.location} hides {listing(package.shadows)}.",
-                f"Uninstall {owner} until pip finds none, then install the one you want",
-                about=[owner],
-            )
+            yield _shadowed(owner, package)
     yield from (_finding(snapshot, matrix, name, owners) for name, owners in unmet.items())
+
+
+def _shadowed(name: str, package: Package) -> Finding:
+    beside = [
+        each.partition(" in ")[0] for each in package.shadows if each.endswith(f" in {package.location}")
+    ]
+    if len(beside) == len(package.shadows):
+        message = f"{package.location} has records of both {name} {package.version} and {listing(beside)}"
+        message += ", so its files may be a mix of them."
+    else:
+        message = f"{name} {package.version} in {package.location} hides {listing(package.shadows)}."
+    fix = f"Uninstall {name} until pip finds none, then install the one you want"
+    return SHADOWED.finding("warning", message, fix, about=[name])
 
 
 def declared_on(snapshot: Snapshot, owner: str, name: str) -> Declared | None:

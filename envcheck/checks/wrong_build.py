@@ -62,6 +62,8 @@ def _vendor_meant(snapshot: Snapshot) -> str | None:
     """Whose GPUs the machine, or failing that the image, is evidently for."""
     if vendors := main_vendors(snapshot):
         return vendors[0] if len(vendors) == 1 else None
+    if snapshot.source in ("host", "folder") and "nvidia-driver" in snapshot.components:
+        return None if "amdgpu" in snapshot.components else "nvidia"  # it loads only where there is a card
     return "amd" if snapshot.source in ("plan", "image") and "rocm" in snapshot.components else None
 
 
@@ -74,7 +76,8 @@ def _can_use_a_gpu(snapshot: Snapshot, build: Build, vendor: str) -> bool:
 def _wrong_torch(snapshot: Snapshot, matrix: Matrix, build: Build, vendor: str) -> Finding:
     needed = Build(ACCELERATOR_OF[vendor])
     gpus = listing(sorted({gpu.target or gpu.name or "unknown" for gpu in snapshot.gpus}))
-    what = f"the {vendor.upper()} GPU here ({gpus})" if gpus else "the AMD GPUs that this ROCm image is for"
+    unnamed = "the AMD GPUs that this ROCm image is for" if vendor == "amd" else "the NVIDIA GPU here"
+    what = f"the {vendor.upper()} GPU here ({gpus})" if gpus else unnamed
     message = f"{_named(snapshot, 'torch')} is a {build_name(Build(build.accelerator))} build and cannot use {what}."
     message += f" It needs the {build_name(needed)} build"
     # Extensions that suit the machine are not at fault, and the same command keeps them in step.
@@ -94,7 +97,7 @@ def _wrong_torch(snapshot: Snapshot, matrix: Matrix, build: Build, vendor: str) 
     return TORCH_BUILD.finding(
         "warning" if may_be_meant else "error",
         message,
-        fix or f"Install a {build_name(needed)} build of torch that has code for {gpus}",
+        fix or f"Install a {build_name(needed)} build of torch that has code for {gpus or 'the GPU'}",
         evidence=[f"built for {build_name(build)}: {build.origin}"],
         about=["torch"],
     )

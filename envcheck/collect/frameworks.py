@@ -46,9 +46,16 @@ def _torch_family(
         listed = Package(version, shadows=(f"{listed.version} in {listed.location}", *listed.shadows))
     elif "+" not in version and listed.version.startswith(f"{version}+"):
         version = listed.version
-    build = _torch_build(values, path) if name == "torch" else None
+    build = _early_rocm_build(root, values, path) or _torch_build(values, path) if name == "torch" else None
     build = build or build_from_version(version, path) or _vendored_runtime(root, f"{folder}/{name}.libs")
     return listed._replace(version=version, origin=path, location=folder, build=build)
+
+
+def _early_rocm_build(root: Root, values: dict[str, str], path: str) -> Build | None:
+    """Before version.py had a `hip` line, a ROCm build's read like a CPU build's."""
+    library = f"{posixpath.dirname(path)}/lib/libc10_hip.so"
+    is_silent = "hip" not in values and not build_from_version(values["__version__"])
+    return Build("rocm", origin=library) if is_silent and root.exists(library) else None
 
 
 def _torch_build(values: dict[str, str], path: str) -> Build | None:

@@ -17,6 +17,7 @@ _GPU_CLASSES = ("0x03", "0x12")  # display controllers, and accelerators such as
 _FIRMWARE = ("mec", "mes", "mes_kiq", "rlc", "sdma", "smc", "sos")
 _PCIE_LINK, _NO_ATOMICS = 2, 0b1100  # CRAT_IOLINK_* in the kernel's kfd_crat.h
 _VRAM_HEAPS = (1, 2)
+_TARGET_VERSIONS = range(60_000, 1_000_000)  # from gfx600, for as long as the major number has two digits
 
 
 def read_gpus(root: Root) -> tuple[Gpu, ...]:
@@ -65,8 +66,9 @@ def _kfd_gpu(root: Root, node: str) -> Gpu | None:
         return None
     render = f"renderD{values['drm_render_minor']}" if values.get("drm_render_minor") else None
     device = f"/sys/class/drm/{render}/device"
+    version = values.get("gfx_target_version", 0)
     return Gpu(
-        target=target_from_number(values["gfx_target_version"]) if values.get("gfx_target_version") else None,
+        target=target_from_number(version) if version in _TARGET_VERSIONS else None,
         name=first_line(root, f"{device}/product_name"),
         pci_id=f"{values['device_id']:04x}" if "device_id" in values else None,
         integrated=True if values.get("cpu_cores_count") else None,

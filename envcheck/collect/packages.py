@@ -6,7 +6,8 @@ import posixpath
 from typing import Iterator, Sequence
 
 from envcheck.collect.frameworks import with_frameworks
-from envcheck.collect.values import first_line, note_damage
+from envcheck.collect.values import MAX_VALUE, first_line, note_damage
+from envcheck.model.builds import HEADLINE_PACKAGES
 from envcheck.model.snapshot import Package
 from envcheck.model.text import package_key, scrub
 from envcheck.model.versions import numbers
@@ -14,6 +15,7 @@ from envcheck.roots.base import Root
 
 _METADATA_FILES = {".dist-info": "METADATA", ".egg-info": "PKG-INFO", ".egg": "EGG-INFO/PKG-INFO"}
 _HEAD, _MAX_HEADERS = 1 << 14, 4 << 20
+_MAX_REQUIREMENTS = 2000
 
 
 def read_packages(root: Root, search_path: Sequence[str]) -> dict[str, Package]:
@@ -67,12 +69,16 @@ def _distribution(root: Root, path: str, folder: str) -> Iterator[tuple[str, Pac
             root, posixpath.dirname(metadata) if not is_one_file else path
         )
         source = folder if suffix == ".egg-info" and not rest and not folder.endswith("-packages") else None
-    package = Package(version, metadata, source or folder, tuple(map(scrub, requires)), editable=bool(source))
-    name = package_key(fields.get("name") or named)
-    yield (
-        name,
-        package._replace(installer=first_line(root, f"{path}/INSTALLER")) if "torch" in name else package,
+    if len(requires) > _MAX_REQUIREMENTS:
+        root.unreadable.setdefault(metadata, f"only the first {_MAX_REQUIREMENTS} requirements were read")
+        del requires[_MAX_REQUIREMENTS:]
+    package = Package(
+        scrub(version), metadata, source or folder, tuple(map(scrub, requires)), editable=bool(source)
     )
+    name = package_key(fields.get("name") or named)
+    # Which tool made the environment decides how a fix is spelt, and its main packages are enough to tell.
+    is_main = "torch" in name or name in HEADLINE_PACKAGES
+    yield name, package._replace(installer=first_line(root, f"{path}/INSTALLER")) if is_main else package
 
 
 def _headers(root: Root, path: str) -> tuple[dict[str, str], list[str]]:
@@ -88,7 +94,7 @@ def _headers(root: Root, path: str) -> tuple[dict[str, str], list[str]]:
         if name == "requires-dist":
             if "extra" not in value.partition(";")[2]:
                 requires.append(value.strip())
-        elif name in ("name", "version") and value.strip():
+        elif name in ("name", "version") and 0 < len(value.strip()) <= MAX_VALUE:
             fields.setdefault(name, value.strip())
     return fields, requires
 

@@ -8,11 +8,12 @@ from typing import Mapping, Sequence
 
 from envcheck.collect.environment import path_list
 from envcheck.collect.rocm_parts import PARTS, find_libraries, header_version, read_parts
-from envcheck.collect.values import first_line, note_damage
+from envcheck.collect.values import debian_version, first_line, note_damage
+from envcheck.elf.gpu_code import tensile_processors
 from envcheck.model.builds import is_framework
-from envcheck.model.library_names import rocm_release
+from envcheck.model.library_names import rocm_release, stem
 from envcheck.model.snapshot import Component, Install, Package, Snapshot
-from envcheck.model.versions import numbers
+from envcheck.model.versions import numbers, series
 from envcheck.roots.base import Root
 
 # Up to ROCm 5.1 each part had a folder of its own.
@@ -20,6 +21,8 @@ _LIBRARY_FOLDERS = ("lib", "lib64", "hip/lib", "hsa/lib", "miopen/lib", "rocblas
 _VERSION_FILES = (".info/version", ".info/version-dev", ".info/version-utils", ".info/version-libs")
 _VERSION_HEADERS = ("include/rocm-core/rocm_version.h", "include/rocm_version.h")
 _MANIFEST = "share/therock/therock_manifest.json"
+_DPKG = "/var/lib/dpkg/status"
+_RELEASE_PACKAGES = ("rocm-core", "rocm-dev", "rocm-libs", "rocm-dkms", "rocm-utils")
 _PIP_TARGETS = ("rocm-sdk-device-", "rocm-sdk-libraries-")
 
 
@@ -29,7 +32,8 @@ def read_installs(
     """Likeliest to be used first, and that one marked active."""
     torch = packages.get("torch")
     wheels = [_bundled(root, torch), _from_pip(root, packages)]
-    on_disk = [_at_prefix(root, prefix) for prefix in _prefixes(root, python_prefix)]
+    trees = (_at_prefix(root, prefix) for prefix in _prefixes(root, python_prefix, torch))
+    on_disk = _with_packaged_release(root, [install for install in trees if install])
     ordered = [wheels[0], *on_disk, wheels[1]] if _passes_over_pip(root, torch) else [*wheels, *on_disk]
     installs = _distinct(root, [install for install in ordered if install])
     return tuple(install._replace(active=install is installs[0]) for install in installs)
@@ -49,11 +53,28 @@ def with_used_rocm(root: Root, snapshot: Snapshot) -> Snapshot:
     return snapshot._replace(components=components, installs=installs)
 
 
-def _install_loaded(root: Root, snapshot: Snapshot, stem: str) -> Install | None:
+def with_kernel_files(root: Root, snapshot: Snapshot) -> Snapshot:
+    """Where rocBLAS itself could not be read, the names of its kernel files still tell the targets."""
+    active = snapshot.active_install
+    if (
+        not active
+        or active.gpu_targets
+        or any(stem(each.path) == "librocblas" for each in snapshot.libraries)
+    ):
+        return snapshot
+    folders = active.library_folders
+    targets = sorted({each for at in folders for each in tensile_processors(root, f"{at}/librocblas.so")})
+    installs = (
+        each._replace(gpu_targets=tuple(targets)) if each is active else each for each in snapshot.installs
+    )
+    return snapshot._replace(installs=tuple(installs))
+
+
+def _install_loaded(root: Root, snapshot: Snapshot, name: str) -> Install | None:
     for library in snapshot.libraries:
         folder, file = posixpath.split(library.path)
         # A library that is followed only by itself says nothing of what a framework would choose.
-        if file.startswith(f"{stem}.so") and any(map(is_framework, library.processes)):
+        if file.startswith(f"{name}.so") and any(map(is_framework, library.processes)):
             owners = (
                 each for each in snapshot.installs if folder in map(root.realpath, each.library_folders)
             )
@@ -61,16 +82,22 @@ def _install_loaded(root: Root, snapshot: Snapshot, stem: str) -> Install | None
     return None
 
 
-def _prefixes(root: Root, python_prefix: str | None) -> list[str]:
+def _prefixes(root: Root, python_prefix: str | None, torch: Package | None) -> list[str]:
     """Where a ROCm may be, in about the order in which a loader would come to them."""
+    built_for = series(torch.build.version or torch.build.hip) if torch and torch.build else None
+
+    def likelihood(path: str) -> tuple[bool, tuple[int, ...]]:
+        version = path.rpartition("-")[2]
+        return series(version) == built_for, numbers(version)
+
     libraries, programs = (path_list(root.environ, name) for name in ("LD_LIBRARY_PATH", "PATH"))
     prefixes = [
         *(posixpath.dirname(folder.rstrip("/")) for folder in libraries),
         python_prefix if python_prefix not in ("/usr", "/usr/local", "/") else None,
         *map(root.environ.get, ("ROCM_PATH", "ROCM_HOME", "CONDA_PREFIX")),
         "/opt/rocm",
-        *sorted(root.glob("/opt/rocm*/core-*"), key=_version_in, reverse=True),
-        *sorted(root.glob("/opt/rocm*"), key=_version_in, reverse=True),
+        *sorted(root.glob("/opt/rocm*/core-*"), key=likelihood, reverse=True),
+        *sorted(root.glob("/opt/rocm*"), key=likelihood, reverse=True),
         *(path[: -len(_MANIFEST) - 1] for path in root.glob(f"/opt/*/{_MANIFEST}")),
         *(posixpath.dirname(folder) for folder in programs if root.exists(f"{folder}/../.info")),
         *("/usr", "/usr/local"),
@@ -81,8 +108,23 @@ def _prefixes(root: Root, python_prefix: str | None) -> list[str]:
     return list(dict.fromkeys(absolute))
 
 
-def _version_in(path: str) -> tuple[int, ...]:
-    return numbers(path.rpartition("-")[2])
+def _with_packaged_release(root: Root, installs: list[Install]) -> list[Install]:
+    """Early releases have no version file, and only the records of AMD's packages say what /opt/rocm is."""
+    if any("rocm" in each.components or each.layout != "classic" for each in installs):
+        return installs
+    if root.source != "folder" and not root.is_dir("/opt/rocm"):
+        return installs
+    versions = {"rocm": next(filter(None, (debian_version(root, name) for name in _RELEASE_PACKAGES)), None)}
+    if not numbers(versions["rocm"]):
+        return installs
+    versions["miopen"] = debian_version(root, "miopen-hip")
+    recorded = {
+        name: Component(".".join(map(str, numbers(version)[:3])), _DPKG)
+        for name, version in versions.items()
+        if numbers(version)
+    }
+    first, *others = installs or [Install("/opt/rocm", "classic")]
+    return [first._replace(components={**recorded, **first.components}), *others]
 
 
 def _at_prefix(root: Root, prefix: str) -> Install | None:
@@ -118,7 +160,7 @@ def _stated_release(root: Root, prefix: str) -> Component | None:
             return Component(".".join(map(str, parts[:3])), path)
         note_damage(root, path, "a version number")
     path = posixpath.join(prefix, _MANIFEST)
-    if found := re.search(r'"rocm_version": ?"(\d+\.\d+(?:\.\d+)?)', root.read_text(path) or ""):
+    if found := re.search(r'"rocm_version"\s*:\s*"(\d+\.\d+(?:\.\d+)?)', root.read_text(path) or ""):
         return Component(found[1], path)
     return header_version(root, prefix, _VERSION_HEADERS, "ROCM_VERSION_")
 
@@ -134,7 +176,7 @@ def _implied_release(root: Root, prefix: str, libraries: Mapping[str, str]) -> C
 
 def _manifest_targets(root: Root, prefix: str) -> tuple[str, ...]:
     text = root.read_text(posixpath.join(prefix, "share/therock/dist_info.json"), 1 << 16) or ""
-    found = re.search(r'"dist_amdgpu_targets": ?("[^"]*"|\[[^\]]*)', text)
+    found = re.search(r'"dist_amdgpu_targets"\s*:\s*("[^"]*"|\[[^\]]*)', text)
     return tuple(re.findall(r"gfx[\w-]+", found[1])) if found else ()
 
 
@@ -143,7 +185,8 @@ def _bundled(root: Root, torch: Package | None) -> Install | None:
         return None
     folder = posixpath.join(torch.location, "torch/lib")
     libraries = find_libraries(root, [folder])
-    if "hip" not in libraries:
+    # A source build may have been given one library of its own, and takes the rest from the system.
+    if "hip" not in libraries and not (libraries and "+rocm" in torch.version):
         return None
     components = read_parts(root, f"{torch.location}/torch", libraries)
     if torch.build and torch.build.hip:

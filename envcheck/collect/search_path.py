@@ -6,6 +6,7 @@ not settle the matter: a wrapper script such as a pyenv shim, or a site's own `s
 
 from __future__ import annotations
 
+import itertools
 import posixpath
 import re
 from typing import Iterable, NamedTuple
@@ -15,6 +16,7 @@ from envcheck.collect.values import debian_version, pairs
 from envcheck.model.versions import numbers, series
 from envcheck.roots.base import Root
 
+_MAX_ADDED = 5000
 # Runs on Python 2.7 too. The marker sets the answer apart from whatever a sitecustomize prints.
 _QUESTION = (
     "import sys; sys.stdout.write('\\0'.join(['\\0envcheck', sys.executable, '%d.%d.%d' % sys.version_info[:3]]"
@@ -115,8 +117,11 @@ def _with_pth(root: Root, site: str) -> list[str]:
     lines = (
         line.rstrip() for name in files for line in (root.read_text(f"{site}/{name}") or "").splitlines()
     )
-    added = (line for line in lines if line and not line.startswith(("#", "import ", "import\t")))
-    return [site, *(posixpath.join(site, line) for line in added)]
+    folders = (line for line in lines if line and not line.startswith(("#", "import ", "import\t")))
+    added = list(itertools.islice(folders, _MAX_ADDED + 1))
+    if len(added) > _MAX_ADDED:
+        root.unreadable.setdefault(f"{site}/*.pth", f"only the first {_MAX_ADDED} folders were read")
+    return [site, *(posixpath.join(site, line) for line in added[:_MAX_ADDED])]
 
 
 def _distinct(root: Root, folders: Iterable[str]) -> tuple[str, ...]:

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import errno
+import os
+import posixpath
+
 from envcheck.collect.devices import lists_devices, read_devices, selectable
 from envcheck.collect.drivers import read_drivers, with_modules
 from envcheck.collect.environment import gpu_variables
@@ -10,7 +14,7 @@ from envcheck.collect.interpreter import find_interpreter
 from envcheck.collect.libraries import predict
 from envcheck.collect.packages import read_packages
 from envcheck.collect.resources import with_resources
-from envcheck.collect.rocm import read_installs, with_used_rocm
+from envcheck.collect.rocm import read_installs, with_kernel_files, with_used_rocm
 from envcheck.collect.system import read_architecture, read_kernel, read_system, read_user_space
 from envcheck.model.machine import System
 from envcheck.model.snapshot import Component, Snapshot, Unchecked
@@ -21,8 +25,19 @@ def collect(root: Root, python: str | None = None) -> Snapshot:
     """Everything about a root, with the packages of this interpreter or of the one its user would get."""
     snapshot = _machine(root) if root.source != "image" else _no_machine(root)
     snapshot = with_used_rocm(root, predict(root, _with_software(root, snapshot, python)))
-    unreadable = (Unchecked(path, reason) for path, reason in root.unreadable.items())
-    return snapshot._replace(gaps=(*snapshot.gaps, *unreadable))
+    snapshot = with_kernel_files(root, snapshot)
+    return snapshot._replace(gaps=(*snapshot.gaps, *_unreadable(root)))
+
+
+def _unreadable(root: Root) -> list[Unchecked]:
+    """A closed folder is named once, and not with every file that was looked for in it."""
+    gaps = {}
+    for tried, reason in list(root.unreadable.items()):
+        path = tried
+        while reason == os.strerror(errno.EACCES) and path.strip("/") and not root.exists(path):
+            path = posixpath.dirname(path)
+        gaps[path] = Unchecked(path, reason)
+    return list(gaps.values())
 
 
 def _no_machine(root: Root) -> Snapshot:

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import re
 
-from envcheck.collect.values import first_line, note_damage, pairs
+from envcheck.collect.values import MAX_VALUE, first_line, note_damage, pairs
 from envcheck.model.machine import System
 from envcheck.model.snapshot import Component
 from envcheck.roots.base import Root
 
 _LIBC = ("/lib/*-linux-gnu", "/usr/lib/*-linux-gnu", "/lib64", "/usr/lib64", "/usr/lib", "/lib")
+_MAX_LINE = 1 << 15
 _MACHINES = {62: "x86_64", 183: "aarch64", 21: "ppc64le"}
 _KERNEL_OPTIONS = (
     *("amdgpu", "amdttm.", "ttm.", "radeon.", "nvidia", "nouveau.", "nomodeset", "iommu", "amd_iommu"),
@@ -33,14 +34,14 @@ def read_user_space(root: Root) -> dict[str, Component]:
 def read_kernel(root: Root) -> Component | None:
     if release := first_line(root, "/proc/sys/kernel/osrelease"):
         return Component(release, "/proc/sys/kernel/osrelease")
-    words = (first_line(root, "/proc/version") or "").split()
+    words = (first_line(root, "/proc/version", _MAX_LINE) or "").split()
     if words[:2] == ["Linux", "version"] and words[2:]:
         return Component(words[2], "/proc/version")
     return Component(os.uname().release, "uname") if root.source == "host" else None
 
 
 def read_system(root: Root, kernel: Component | None) -> System:
-    options = (first_line(root, "/proc/cmdline") or "").split()
+    options = (first_line(root, "/proc/cmdline", _MAX_LINE) or "").split()
     system = System(
         hostname=first_line(root, "/proc/sys/kernel/hostname"),
         architecture=read_architecture(root),
@@ -85,7 +86,7 @@ def _with_this_user(system: System) -> System:
 def _os_release(root: Root) -> Component | None:
     # Not uname: its version string is that of the system that the kernel was built on.
     for path in ("/etc/os-release", "/usr/lib/os-release"):
-        fields = pairs(root.read_text(path))
+        fields = {name: text for name, text in pairs(root.read_text(path)).items() if len(text) <= MAX_VALUE}
         if "ID" in fields or "VERSION_ID" in fields:
             version = fields.get("VERSION_ID") or fields.get("VERSION_CODENAME") or "rolling"
             point = re.search(rf"\b{re.escape(version)}\.\d+", fields.get("VERSION", ""))

@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
+from envcheck.model.text import scrub
 from envcheck.roots.base import Root
 
 _SMALL = 1 << 16
+MAX_VALUE = 256
+"""The longest version or name that is believed."""
 
 
-def first_line(root: Root, path: str) -> str | None:
-    """The first line of a file, or None if it is absent or blank."""
-    return (root.read_text(path, _SMALL) or "").strip().partition("\n")[0].strip() or None
+def first_line(root: Root, path: str, limit: int = MAX_VALUE) -> str | None:
+    """The first line of a file, or None if it is absent, blank, too long or no text."""
+    line = (root.read_text(path, _SMALL) or "").strip().partition("\n")[0].strip()
+    if len(line) > limit or "\0" in line:
+        note_damage(root, path, "one short line of text")
+        return None
+    return scrub(line) or None
 
 
 def pairs(text: str | None, separator: str | None = "=") -> dict[str, str]:
     """`name=value` lines, without the quotes around a value. A separator of None is any white space."""
-    split = (line.split(separator, 1) for line in (text or "").splitlines())
+    split = (line.split(separator, 1) for line in (text or "")[:_SMALL].splitlines())
     return {parts[0].strip(): parts[1].strip().strip("\"'") for parts in split if len(parts) == 2}
 
 

@@ -6,6 +6,7 @@ Only the notes and the top of the stack are read, however large the dump is.
 from __future__ import annotations
 
 import bisect
+import itertools
 import os
 import struct
 from typing import Iterator, NamedTuple
@@ -24,7 +25,7 @@ PAGE = 4096
 
 _ET_CORE, _PN_XNUM, _PT_LOAD, _PT_NOTE = 4, 0xFFFF, 1, 4
 _NT_PRSTATUS, _NT_PRPSINFO, _NT_AUXV, _NT_FILE = 1, 3, 6, 0x46494C45
-_AT_ENTRY, _AT_RANDOM = 9, 25
+_AT_ENTRY, _AT_RANDOM, _AT_EXECFN = 9, 25, 31
 _COUNTER_REGISTER = {62: 16, 183: 32}  # by machine: rip on x86-64, pc on aarch64
 _REGISTERS = 112  # the offset of pr_reg in elf_prstatus
 _COMPRESSED = {b"\x28\xb5\x2f\xfd": "zstd", b"\x04\x22\x4d\x18": "lz4", b"\xfd7zX": "xz", b"\x1f\x8b": "gzip"}
@@ -80,6 +81,8 @@ def _read(blob: Blob) -> Core:
     vector = notes.get(_NT_AUXV, b"")
     auxiliary = dict(struct.iter_unpack("<QQ", vector))
     arguments, environ = _start_of_process(memory, vector[:32], auxiliary.get(_AT_RANDOM, 0))
+    if environ is None:
+        environ = _variables_below(memory, auxiliary.get(_AT_EXECFN, 0))
     starts = {path: (start, end) for path, start, end, offset in reversed(mappings) if offset == 0}
     if len(starts) > MAX_FILES:
         raise CoreError(f"maps {len(starts)} files, and the limit is {MAX_FILES}")
@@ -210,9 +213,19 @@ def _start_of_process(
     pointers: list[int] = []
     while words and not 0 < words[-1] < MAX_STRINGS:  # until argc, which is too small to be an address
         pointers.append(words.pop())
-    if not words:
-        return (), None
     pointers.reverse()
-    arguments, variables = memory.strings(pointers[: words[-1]]), memory.strings(pointers[words[-1] + 1 :])
-    pairs = (variable.partition("=") for variable in variables)
-    return tuple(arguments), {name: value for name, equals, value in pairs if equals}
+    count = words[-1] if words else 0
+    if not count or any(pointers[count : count + 1]):  # no 0 after the arguments: the table is overwritten
+        return (), None
+    pairs = (variable.partition("=") for variable in memory.strings(pointers[count + 1 :]))
+    return tuple(memory.strings(pointers[:count])), {name: value for name, equals, value in pairs if equals}
+
+
+def _variables_below(memory: _Memory, program_name: int) -> dict[str, str] | None:
+    """A smashed stack often loses the table, but not the strings, which end where the program's name starts."""
+    bottom = max(memory.segment_start(program_name), program_name - MAX_ARGUMENTS)
+    strings = memory.read(bottom, program_name - bottom).rsplit(b"\0", MAX_STRINGS)[-2:0:-1]
+    variables = itertools.takewhile(lambda string: b"=" in string, strings)
+    return {
+        name: value for name, _, value in (os.fsdecode(each).partition("=") for each in variables)
+    } or None

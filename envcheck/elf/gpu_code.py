@@ -19,7 +19,7 @@ _TENSILE_LIBRARIES = {"librocblas": "rocblas", "libhipblaslt": "hipblaslt", "lib
 
 def gpu_targets(root: Root, path: str) -> tuple[str, ...]:
     """Empty if the library has no GPU code. Raises ElfError or OSError if it has some that cannot be read."""
-    kernels = _tensile_processors(root, path)
+    kernels = tensile_processors(root, path)
     try:
         compiled = _compiled_targets(root, path)
     except ElfError:
@@ -113,7 +113,7 @@ def _strings(packed: bytes, key: str) -> list[str]:
     return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
 
 
-def _tensile_processors(root: Root, path: str) -> set[str]:
+def tensile_processors(root: Root, path: str) -> set[str]:
     """rocBLAS and its kin load most kernels from files named for their target."""
     folder, name = posixpath.split(path)
     project = _TENSILE_LIBRARIES.get(name.partition(".")[0].partition("-")[0])

@@ -103,7 +103,7 @@ class Process:
 
     def _preload(self) -> None:
         root = self.loader.root
-        listed = (root.read_text("/etc/ld.so.preload", 1 << 16) or "").splitlines()
+        listed = (root.read_text("/etc/ld.so.preload", 1 << 16) or "").partition("\0")[0].splitlines()
         sources = {
             "LD_PRELOAD": root.environ.get("LD_PRELOAD", ""),
             "ld.so.preload": " ".join(line.partition("#")[0] for line in listed),

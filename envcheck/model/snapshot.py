@@ -37,7 +37,7 @@ class Install(NamedTuple):
     components: Mapping[str, Component] = {}
     library_folders: tuple[str, ...] = ()
     gpu_targets: tuple[str, ...] = ()
-    """The targets that its manifest or device packages name; empty if it has neither."""
+    """The targets that its manifest, its device packages or, failing all else, its kernel files name."""
     active: bool = False
     """Whether this is the copy that the framework would use."""
 

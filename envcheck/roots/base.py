@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import errno
 import fnmatch
 import os
@@ -138,7 +139,10 @@ class Root(ABC):
 
     def read_text(self, path: str, limit: int = MAX_TEXT) -> str | None:
         data = self.read_bytes(path, limit)
-        return None if data is None else data.decode("utf-8", "replace").lstrip("\ufeff")
+        if data is None:
+            return None
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return data.decode("utf-16" if is_utf16 else "utf-8", "replace").lstrip("\ufeff")
 
     def _stat(self, path: str) -> Entry:
         return self._lstat(self._resolve(path))

@@ -22,7 +22,9 @@ class FolderRoot(Root):
         try:
             os.scandir(folder).close()
         except OSError as error:
-            raise EnvcheckError(f"{folder}: cannot be read as a folder: {error.strerror}") from None
+            raise EnvcheckError(
+                f"{folder or repr(folder)}: cannot be read as a folder: {error.strerror}"
+            ) from None
         self.prefix = os.path.abspath(folder).rstrip("/")
 
     def _lstat(self, path: str) -> Entry:

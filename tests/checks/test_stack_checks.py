@@ -112,7 +112,9 @@ FIRES = [
         host(["gfx1101"], rocm="6.4.1", env={OVERRIDE: "11.0.0"}),
     ),
     ("error override-invalid", f"{OVERRIDE}=9.0.10", host(env={OVERRIDE: "gfx90a"})),
-    ("error override-invalid", "unset", host(env={OVERRIDE: "11.0"})),
+    ("error override-invalid", f"{OVERRIDE}=11.0.0", host(env={OVERRIDE: "11.0"})),
+    ("error override-invalid", "unset", host(env={OVERRIDE: "yes"})),
+    ("warning override-invalid", "unset", host(torch="2.5.1+cpu", env={OVERRIDE: ""})),
     ("warning integrated-gpu-visible", "export HIP_VISIBLE_DEVICES=1", host(["gfx1036", "gfx1100"], **ROCM)),
     (
         "error visible-devices-stacked",

@@ -57,6 +57,20 @@ def test_the_wrong_mpi_library_is_found_in_the_core(dump_core, mpi, matrix, how)
     assert mpi.mpich in repr(cause)
 
 
+def test_the_variables_outlast_an_overwritten_table(dump_core, tmp_path):
+    source = """
+        int main(int count, char **arguments, char **variables) {
+            char **end = variables;
+            while (*end) end++;
+            __builtin_memset(arguments - 1, 'x', (char *)(end + 8) - (char *)(arguments - 1));
+            __builtin_trap();
+        }"""
+    environ = {"NCCL_DEBUG": "WARN", "HF_TOKEN": "swordfish", "HSA_XNACK": "1"}
+    snapshot = probe_core(str(dump_core([binaries.program(tmp_path / "job", source), "plain"], environ)))
+    assert (snapshot.env["NCCL_DEBUG"], snapshot.env["HSA_XNACK"]) == ("WARN", "1")
+    assert "swordfish" not in repr(snapshot)
+
+
 def test_the_core_of_a_python_leads_to_its_venv(dump_core, venv):
     write_tree(venv[1], {"marker-1.0.dist-info/METADATA": "Name: marker\nVersion: 1.0\n"})
     source = "import os; del os.environ['A']; os.environ['NCCL_DEBUG'] = 'INFO'; os.abort()"

@@ -52,8 +52,7 @@ def explained(
         return problem._replace(path=path, package=describer.owners.of(path))
     if "/" in problem.name:
         folder, name = posixpath.split(problem.name)
-        shipped = describer.owners.shipped(f"{describer.real(folder)}/{name}")
-        return problem._replace(package=shipped.package if shipped else None)
+        return problem._replace(package=describer.owners.of(f"{describer.real(folder)}/{name}"))
     if needer and (deleted := describer.deleted_from_wheel(problem.name, needer)):
         return problem._replace(package=deleted.package, detail=f"{deleted.path} has been deleted")
     return _with_near_miss(problem, process, snapshot)
