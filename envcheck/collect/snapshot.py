@@ -34,7 +34,8 @@ def _unreadable(root: Root) -> list[Unchecked]:
     gaps = {}
     for tried, reason in list(root.unreadable.items()):
         path = tried
-        while reason == os.strerror(errno.EACCES) and path.strip("/") and not root.exists(path):
+        is_denied = reason == os.strerror(errno.EACCES)
+        while is_denied and path.strip("/") and not root.exists(path) and not root.readlink(path):
             path = posixpath.dirname(path)
         gaps[path] = Unchecked(path, reason)
     return list(gaps.values())
