@@ -51,6 +51,7 @@ def check(snapshot: Snapshot, matrix: Matrix) -> Results:
     if build and vendor and not _can_use_a_gpu(snapshot, build, vendor):
         yield _wrong_torch(snapshot, matrix, build, vendor)
     elif build:
+        yield from _cuda_beside_rocm(snapshot, matrix, build)
         yield from _extensions(snapshot, matrix, build)
     elif "torch" in snapshot.packages:
         yield TORCH_BUILD.unchecked("nothing says which accelerator torch is built for")
@@ -101,6 +102,20 @@ def _wrong_torch(snapshot: Snapshot, matrix: Matrix, build: Build, vendor: str) 
         evidence=[f"built for {build_name(build)}: {build.origin}"],
         about=["torch"],
     )
+
+
+def _cuda_beside_rocm(snapshot: Snapshot, matrix: Matrix, build: Build) -> Results:
+    """With no word on the GPUs, an installed ROCm is the only sign of whose they are."""
+    is_told = snapshot.gpus or "gpus" in snapshot.complete or "nvidia-driver" in snapshot.components
+    if (
+        build.accelerator == "cuda"
+        and not build.sees_gpu
+        and not is_told
+        and (rocm := snapshot.version("rocm"))
+    ):
+        message = f"{_named(snapshot, 'torch')} is a CUDA build beside ROCm {rocm}. An AMD GPU needs the ROCm build."
+        fix = switch_torch(snapshot, matrix, "rocm") or "Install a ROCm build of torch"
+        yield TORCH_BUILD.finding("warning", message, fix, evidence=[build.origin], about=["torch"])
 
 
 def _extensions(snapshot: Snapshot, matrix: Matrix, torch: Build) -> Results:

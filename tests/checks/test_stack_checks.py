@@ -32,6 +32,7 @@ def node(state, container=None, group="render"):
 
 
 FIRES = [
+    ("warning torch-wrong-build", "/rocm6.2", snapshot(source="folder", rocm="6.2.4", torch="2.5.1+cu124")),
     (
         "error torch-wrong-build",
         f"torch==2.5.1 --index-url {INDEX}",
