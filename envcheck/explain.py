@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -27,7 +28,7 @@ class Reason(NamedTuple):
 class Explanation(NamedTuple):
     id: str
     subject: str
-    """`check`, `known bug`, `log message`, `signal` or `exit status`."""
+    """`check`, `known bug`, `log message`, `kind`, `signal` or `exit status`."""
     meaning: str
     kind: str | None = None
     messages: Sequence[str] = ()
@@ -58,12 +59,21 @@ def catalogue(matrix: Matrix) -> dict[str, Explanation]:
 
 
 def explain(text: str, matrix: Matrix) -> Explanation:
+    # Slurm writes STATUS:SIGNAL.
+    if slurm := re.fullmatch(r"([0-9]{1,3}):([0-9]{1,2})", text):
+        text = f"signal {slurm[2]}" if int(slurm[2]) else slurm[1]
     if ending := describe_exit(text, matrix):
-        return _of_ending(ending)
+        page = _of_ending(ending)
+        if not ending.signal and re.search(r"(?i)\b0x[0-9a-f]{1,4}$", text):
+            note = "A code that the GPU runtime printed is no exit status: give `explain` its whole line."
+            page = page._replace(meaning=f"{page.meaning} {note}")
+        return page
     known = catalogue(matrix)
     name = "-".join(text.lower().replace("_", " ").split())
     if name in known:
         return known[name]
+    if of_kind := sorted(each.id for each in known.values() if each.kind == name):
+        return Explanation(name, "kind", f"The findings of this kind are {', '.join(of_kind)}.")
     if matches := scan_text(text, matrix):
         return known[matches[0].signature]
     hint = suggestion(name, known) or suggestion(name, ["sigabrt", "sigsegv", "sigkill", "sigbus", "sigterm"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import glob
 import os
 
 from envcheck.cli.reporting import add_report_options, emit, matrix_of, style_of, waivers_of
@@ -47,9 +48,17 @@ def run(arguments: argparse.Namespace) -> int:
 def _snapshot(name: str, matrix: Matrix, arguments: argparse.Namespace) -> Snapshot:
     if _is_report(name):
         return read_snapshot(name, matrix)
-    from envcheck.images import probe_image
+    from envcheck.images import archive_in, probe_image
 
+    if os.path.isdir(name) and not archive_in(name) and _holds_reports(name):
+        raise EnvcheckError(
+            f"{name}: a folder; name one report in it, or run `envcheck fleet --reports {name}`"
+        )
     return probe_image(name, python=arguments.python, pull=arguments.pull)
+
+
+def _holds_reports(folder: str) -> bool:
+    return bool(glob.glob("*.json", root_dir=folder)) and not glob.glob("*ockerfile*", root_dir=folder)
 
 
 def _is_report(name: str) -> bool:

@@ -31,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--format", type=str.lower, choices=("text", "json"), default="text", help="how to write it"
     )
+    parser.add_argument("--output", metavar="FILE", help="write it to this file")
     add_matrix_option(parser)
 
 
@@ -40,7 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise EnvcheckError("give a finding id, an exit code or a signal, or else --list")
     if arguments.rocm is not None and not numbers(arguments.rocm):
         raise EnvcheckError(f"--rocm: {arguments.rocm!r} is not a version such as 6.2.4")
-    matrix, style = matrix_of(arguments), style_for(sys.stdout)
+    matrix = matrix_of(arguments)
+    style = style_for(sys.stdout if arguments.output in (None, "-") else None)
     result: Explanation | list[Explanation]
     if arguments.list:
         result = sorted(catalogue(matrix).values(), key=lambda each: each.id)
@@ -50,7 +52,8 @@ def run(arguments: argparse.Namespace) -> int:
         snapshot = _installed(arguments, matrix) if result.topics else Snapshot()
         result = with_debugging(result, snapshot, matrix)
         lines = _page(result, snapshot.version("rocm"), style)
-    emit((json.dumps(encode(result), indent=2) if arguments.format == "json" else "\n".join(lines)) + "\n")
+    written = json.dumps(encode(result), indent=2) if arguments.format == "json" else "\n".join(lines)
+    emit(f"{written}\n", arguments.output)
     return 0
 
 

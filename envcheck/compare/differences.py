@@ -59,7 +59,8 @@ def _change(old: Item | None, new: Item | None, before: Stack, after: Stack) -> 
         return Change(new, old, new, labels) if labels else None
     item, other = (old, after) if old else (new, before)
     assert item
-    return Change(item, old, new) if item.listed_in in other.complete else None
+    is_absent = item.listed_in in other.complete or (before.bare and after.bare)
+    return Change(item, old, new) if is_absent else None
 
 
 def _agree(item: Item, label: str, one: str, other: str, loosely: bool) -> bool:

@@ -33,26 +33,30 @@ class Stack(NamedTuple):
     items: Mapping[tuple[Subject, str], Item]
     complete: frozenset[str]
     pasted: bool
+    bare: bool = False
+    """From a report that another program wrote, which does not say what it lists in full."""
 
     def digest(self) -> bytes:
         """Equal for two stacks that state the same facts, wherever they found them."""
         facts = sorted((key, sorted(item.aspects.items())) for key, item in self.items.items())
-        return hashlib.sha256(ascii((facts, sorted(self.complete), self.pasted)).encode()).digest()
+        return hashlib.sha256(ascii((facts, sorted(self.complete), self.pasted, self.bare)).encode()).digest()
 
 
 def stack_of(snapshot: Snapshot, *, scheduled: bool = False) -> Stack:
     """If `scheduled`, the choice of visible GPUs is a scheduler's and no part of the stack."""
+    pasted = snapshot.source == "pasted"
+    bare = not (pasted or snapshot.complete or snapshot.gaps)
     items = (
-        *_gpus(snapshot),
+        *_gpus(snapshot, counted=bare or "gpus" in snapshot.complete),
         *_components(snapshot),
-        *_libraries(snapshot),
+        *_libraries(snapshot, bare),
         *_load_problems(snapshot),
         *_packages(snapshot),
         *_variables(snapshot, scheduled),
         *_system(snapshot.system, snapshot.source == "host"),
     )
     by_key = {(item.subject, item.name): item for item in items}
-    return Stack(by_key, frozenset(snapshot.complete), snapshot.source == "pasted")
+    return Stack(by_key, frozenset(snapshot.complete), pasted, bare)
 
 
 def _stated(aspects: Mapping[str, str | None]) -> dict[str, str]:
@@ -73,8 +77,7 @@ def _merged(several: Iterable[Mapping[str, str]], *, counted: bool = False) -> d
     }
 
 
-def _gpus(snapshot: Snapshot) -> Iterator[Item]:
-    counted = "gpus" in snapshot.complete
+def _gpus(snapshot: Snapshot, *, counted: bool) -> Iterator[Item]:
     alike: dict[str, list[Gpu]] = defaultdict(list)
     for gpu in snapshot.gpus:
         if gpu.target or counted:
@@ -109,17 +112,20 @@ def _components(snapshot: Snapshot) -> Iterator[Item]:
         yield Item("component", name, _stated(aspects), listed_in, each.origin)
 
 
-def _libraries(snapshot: Snapshot) -> Iterator[Item]:
+def _libraries(snapshot: Snapshot, bare: bool) -> Iterator[Item]:
     alike: dict[str, list[Library]] = defaultdict(list)
     for library in snapshot.libraries:
         alike[_library_name(library)].append(library)
     for name, copies in alike.items():
         # A process opens libraries that no prediction lists.
         only_seen = all(each.observed and not each.predicted for each in copies)
+        aspects = _library_aspects(copies[0]) if len(copies) == 1 else _merged(map(_library_aspects, copies))
+        if bare and "build" not in aspects:  # nothing else tells two of one name apart
+            aspects["file"] = " and ".join(sorted(each.path for each in copies))
         yield Item(
             "library",
             name,
-            _library_aspects(copies[0]) if len(copies) == 1 else _merged(map(_library_aspects, copies)),
+            aspects,
             "" if only_seen else "libraries",
             " and ".join(each.path for each in copies),
             copies[0].package,

@@ -40,7 +40,7 @@ def _report_files(folder: str) -> Mapping[str, str]:
     files: dict[str, str] = {}
     for name in names:
         node, ending = os.path.splitext(name)
-        if ending.lower() in _ENDINGS and not name.startswith("."):
+        if ending.lower() in _ENDINGS and not name.startswith(".") and node.upper() != "README":
             if node in files:
                 raise EnvcheckError(
                     f"{folder}: {os.path.basename(files[node])} and {name} are both of {node}"

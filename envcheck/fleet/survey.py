@@ -132,7 +132,8 @@ class Survey:
         usual, verdicts, apart = largest.stack, dict(largest.verdicts), []
         for group in others:
             stack = group.stack
-            if stack.complete == usual.complete and not stack.pasted and not differences(usual, stack):
+            as_full = (stack.complete, stack.bare) == (usual.complete, usual.bare)
+            if as_full and not stack.pasted and not differences(usual, stack):
                 verdicts |= group.verdicts
             else:
                 apart.append(group)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from envcheck.checks import all_rules, gpu_code
 from envcheck.gate.baseline import Baseline
+from envcheck.gate.fixes import for_file
 from envcheck.gate.inline import InlineWaiver, with_misspellings
 from envcheck.gate.kinds import dockerfiles_near, files_in
 from envcheck.gate.readers import read_file
@@ -125,7 +126,8 @@ def _judged(reading: Reading) -> Report:
     snapshot = with_gpus(reading.snapshot._replace(name=reading.path), reading.options.gpus, "--gpu")
     findings = [*reading.findings, *(() if snapshot.gpus else _compile_targets(reading))]
     report = judge(snapshot, reading.matrix, extra=[*findings, *reading.gaps])
-    return report._replace(findings=tuple(_placed(finding, reading) for finding in report.findings))
+    placed = (_placed(finding, reading) for finding in report.findings)
+    return report._replace(findings=tuple(for_file(finding, reading.start.file) for finding in placed))
 
 
 def _compile_targets(reading: Reading) -> Iterator[Finding]:

@@ -54,18 +54,22 @@ def unpinned_image(image: Reference, location: Location, matrix: Matrix) -> Find
     )
 
 
-def unverified_download(url: str, tool: str, location: Location, *, piped: bool = False) -> Finding:
+def unverified_download(
+    url: str, tool: str, location: Location, *, piped: bool = False, saved_as: str | None = None
+) -> Finding:
     url = address(url)
-    name = posixpath.basename(url) or "FILE"
+    name = saved_as or posixpath.basename(url)
+    is_plain = re.fullmatch(r"[\w./+@%=, -]{1,200}", name)
     fixes = {
         "ADD": f"ADD --checksum=sha256:CHECKSUM {url} ...",
         "pip": f"Add the file's checksum to its URL: {url}#sha256=CHECKSUM",
     }
-    check = f'echo "CHECKSUM  {name}" | sha256sum -c -'
+    check = f'echo "CHECKSUM  {name if is_plain else "FILE"}" | sha256sum -c -'
+    advice = "Check it before use" if saved_as else "Save it to a file and check it before use"
     return pinning.UNVERIFIED_DOWNLOAD.finding(
         "error",
         f"{url} is downloaded with no checksum, so the image gets whatever is there on the day.",
-        fixes.get(tool, f"Save it to a file and check it before use: {check}"),
+        fixes.get(tool, f"{advice}: {check}"),
         evidence=[f"{tool} passes it straight to another command" if piped else f"fetched by {tool}"],
         about=[url],
         location=location,

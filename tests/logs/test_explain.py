@@ -91,3 +91,20 @@ def test_refusals_are_one_line(cli, arguments, complaint):
     status, out, err = cli("explain", *arguments)
     assert (status, out) == (2, "")
     assert complaint in err and err[:-1].isprintable() and len(err) < 300
+
+
+@pytest.mark.parametrize(("text", "id"), [("0:9", "SIGKILL"), ("134:0", "SIGABRT"), ("1:0", "1")])
+def test_an_exit_code_as_slurm_writes_it(cli, text, id):
+    assert cli("explain", text, "--format", "json").json["id"] == id
+
+
+def test_a_runtime_code_is_not_passed_off_as_an_exit_status(cli):
+    assert "whole line" in cli("explain", "0x2b", "--format", "json").json["meaning"]
+    assert "whole line" not in cli("explain", "0xC0000005", "--format", "json").json["meaning"]
+
+
+def test_a_kind_lists_its_ids_into_a_file(cli, tmp_path):
+    assert cli("explain", "pinning", "--output", str(tmp_path / "out")).out == ""
+    page = (tmp_path / "out").read_text()
+    assert "unpinned-image" in page
+    assert "torch-wrong-build" not in page

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -166,6 +167,8 @@ class _Build:
                 raise EnvcheckError(
                     f"the image {shown(text)} is not known; give its ARG a value with --build-arg"
                 )
+            # A placeholder such as `@sha256:DIGEST` pins nothing.
+            text = re.sub(r"@(?!sha256:[0-9a-f]{64}$|sha512:[0-9a-f]{128}$)[\w:.<>-]{0,200}$", "", text)
             image = parse_reference(text)
         except EnvcheckError as error:
             reading.unchecked("unpinned-image", location, str(error))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from envcheck.gate import pins
 from envcheck.gate.dockerfile.clones import Clones
-from envcheck.gate.dockerfile.downloads import DOWNLOADERS, VERIFIERS, Downloads
+from envcheck.gate.dockerfile.downloads import DOWNLOADERS, VERIFIERS, Downloads, fetches_otherwise
 from envcheck.gate.dockerfile.python import PythonTools
 from envcheck.gate.dockerfile.stage import Stage
 from envcheck.gate.reading import Reading, place_text
@@ -56,6 +56,8 @@ class Commands:
         self._scan(command)
         if program in ("echo", "printf", "cat", "tee"):
             return self._output(command)
+        if fetches_otherwise(command):
+            self._reading.unchecked("download", command.location, f"what {program} fetches is not followed")
         if program in DOWNLOADERS:
             self._downloads.fetch(command, self._stage.files)
         elif program in VERIFIERS:

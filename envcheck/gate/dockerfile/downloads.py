@@ -32,12 +32,21 @@ _VALUED = {
     "gdown": ("-O", "--output"),
 }
 _OUTPUT = {"curl": ("-o", "--output"), "wget": ("-O", "--output-document"), "aria2c": ("-o", "--out")}
+_FOLDER = {"curl": ("--output-dir",), "wget": ("-P", "--directory-prefix"), "aria2c": ("-d", "--dir")}
 _NO_DOWNLOAD = {
     "curl": ("-I", "--head", "-T", "--upload-file"),
     "wget": ("--spider",),
     "aria2c": ("--checksum",),
 }
 DOWNLOADERS = tuple(_VALUED)
+_OTHER_FETCHERS = {
+    "svn": ("co", "checkout", "export"),
+    "hg": ("clone",),
+    "gh": ("clone", "download"),
+    "hf": ("download",),
+    "huggingface-cli": ("download",),
+}
+_PYTHON_FETCHES = ("urlretrieve(", "urlopen(", "requests.get(", "snapshot_download(", "hf_hub_download(")
 _HASHERS = ("md5sum", "sha1sum", "sha224sum", "sha256sum", "sha384sum", "sha512sum", "shasum", "b2sum")
 VERIFIERS = (*_HASHERS, "gpg", "gpg2", "gpgv", "cosign", "minisign", "openssl")
 _LOCAL = re.compile(r"file:|(?:\w+://)?(?:localhost|127\.[\d.]+|0\.0\.0\.0|\[::1\])(?:[:/]|$)")
@@ -52,6 +61,8 @@ class Download(NamedTuple):
     """The name of the file that it is saved as; None if it goes down a pipe."""
     location: Location
     stage: int
+    path: str | None = None
+    """That file as a command after this one would name it."""
 
 
 class Downloads:
@@ -64,11 +75,11 @@ class Downloads:
         self._old_names: dict[str, str] = {}
         self.stage = 0
 
-    def add(self, url: str, tool: str, name: str | None, location: Location) -> None:
+    def add(self, url: str, tool: str, name: str | None, location: Location, path: str | None = None) -> None:
         if not known(url) and re.search(r"\$\{\w*(?:COMMIT|SHA|REV|HASH)", url):
             self._reading.unchecked("unverified-download", location, f"{pins.address(url)} may name a commit")
         elif not _LOCAL.match(url) and not _CACHE_BUSTER.match(url) and not pins.names_a_commit(url):
-            self._waiting.append(Download(url, tool, name, location, self.stage))
+            self._waiting.append(Download(url, tool, name, location, self.stage, path))
             self._urls[name or ""] = url
 
     def url_of(self, script: str | None) -> str | None:
@@ -86,7 +97,8 @@ class Downloads:
             path = _saved_as(url, outputs[number : number + 1] or outputs[-1:], command, arguments)
             if path != "/dev/null" and (path or command.piped):
                 name = path and posixpath.basename(path)
-                self.add(url, tool, name, command.places.get(url, command.location))
+                place = command.places.get(url, command.location)
+                self.add(url, tool, name, place, path and _in_folder(path, tool, arguments))
                 if path:
                     files.write(command.path(path), None)
 
@@ -94,7 +106,7 @@ class Downloads:
         """`curl | tee FILE` saves the download, so that it can still be checked."""
         names = parse_arguments(command.words[1:]).operands
         if names and self._waiting and self._waiting[-1].name is None:
-            self._waiting[-1] = self._waiting[-1]._replace(name=posixpath.basename(names[0]))
+            self._waiting[-1] = self._waiting[-1]._replace(name=posixpath.basename(names[0]), path=names[0])
 
     def rename(self, old: str, new: str) -> None:
         """A download that is moved may be checked, or run, under either name."""
@@ -132,20 +144,36 @@ class Downloads:
         ]
 
     def report(self) -> None:
-        for url, tool, name, location, _ in self._waiting:
+        for url, tool, name, location, _, path in self._waiting:
             # With a host to go by, an unknown part is a version or a token, and the download is real.
             if known(url) or url.startswith(("http://", "https://", "ftp://")):
-                finding = pins.unverified_download(url, tool, location, piped=name is None)
+                finding = pins.unverified_download(url, tool, location, piped=name is None, saved_as=path)
                 self._reading.findings.append(finding)
             else:
                 reason = f"{pins.address(url)} is fetched with no checksum, and its address is not known"
                 self._reading.unchecked("unverified-download", location, reason)
 
 
+def fetches_otherwise(command: Command) -> bool:
+    """Whether a command takes something from the network in a way that is not followed."""
+    program, words = command.program, command.words[1:]
+    if program.startswith("python"):
+        code = " ".join((*words, command.input.text if command.input else ""))
+        return any(call in code for call in _PYTHON_FETCHES)
+    if program == "git":
+        return "submodule" in words and "--remote" in words
+    return any(verb in words[:2] for verb in _OTHER_FETCHERS.get(program, ()))
+
+
 def _may_be_url(word: str, tool: str) -> bool:
     return (
         "://" in word or not known(word) or tool == "gdown" or bool(re.match(r"[\w-]+(?:\.[\w-]+)+/", word))
     )
+
+
+def _in_folder(path: str, tool: str, arguments: Arguments) -> str:
+    is_named = tool == "wget" and arguments.has(*_OUTPUT["wget"])  # which makes it ignore the folder
+    return posixpath.join("" if is_named else arguments.last(*_FOLDER.get(tool, ())) or "", path)
 
 
 def _saved_as(url: str, outputs: list[str], command: Command, arguments: Arguments) -> str | None:
