@@ -76,6 +76,8 @@ def _files(stack: contextlib.ExitStack, path: str, budget: Budget) -> Root:
     archive = stack.enter_context(_open_file(HostRoot(), path))
     if not archive.size:
         raise DamagedError("it is empty")
+    if os.path.basename(path) in ("index.json", "manifest.json", "oci-layout"):
+        raise DamagedError("it is one file of an image; name the folder that holds it")
     budget.stored = archive.size
     tree = stack.enter_context(contextlib.closing(LayerTree(budget)))
     try:

@@ -146,3 +146,21 @@ COPY --from=0 /app /srv
 ENV PATH=/srv/v/bin:$PATH
 """
     assert raised(gate(text)) == [("error", "torch-wrong-build", 2)]
+
+
+@pytest.mark.parametrize("base", ["rocm/pytorch:latest", "rocm/vllm:latest"])
+@pytest.mark.parametrize(
+    ("arguments", "warned"),
+    [
+        ("torch==2.1.0", True),
+        ("-U torch", True),
+        ("torch", False),
+        ("'torch>=2'", False),
+        ("torch==2.5.1 -i https://mirror.example/simple", False),
+        ("./torch-2.5.1-cp310-cp310-linux_x86_64.whl", False),
+    ],
+)
+def test_one_version_of_torch_over_a_base_whose_own_is_not_known(gate, base, arguments, warned):
+    gated = gate(f"FROM {base}@sha256:{'cd' * 32}\nRUN pip install {arguments}\n")
+    assert not gated.errors
+    assert ("torch-index-not-rocm" in [each["id"] for each in gated.findings]) == warned

@@ -285,3 +285,10 @@ class TestBadInput:
         for _ in range(6):
             top = layout.index([top])
         assert "past the limit of 4 deep" in refusal(write_tree(tmp_path / "deep", layout.list(top).files))
+
+
+def test_a_layouts_index_points_to_its_folder(cli, tmp_path):
+    (tmp_path / "index.json").write_text("{}")
+    status, _, err = cli("probe", "--image", str(tmp_path / "index.json"))
+    assert status == 2
+    assert "name the folder" in err

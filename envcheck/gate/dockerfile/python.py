@@ -15,8 +15,9 @@ from envcheck.gate.shell.words import known, unknown
 from envcheck.model.builds import TORCH_FAMILY
 from envcheck.model.report import Location
 from envcheck.model.snapshot import Build, Package, Snapshot
-from envcheck.plan import with_pip, without_packages
-from envcheck.plan.indexes import Index, index_at
+from envcheck.plan import PipInstall, Wanted, with_pip, without_packages
+from envcheck.plan.base import MAY_HOLD_TORCH
+from envcheck.plan.indexes import DEFAULT, Index, index_at
 
 PYTHON = re.compile(r"python[\d.]*")
 _PIP = re.compile(r"pip[\d.]*")
@@ -169,6 +170,8 @@ class PythonTools:
         self._stage.pythons[key] = Python(after, places, frozenset() if "torch" in asked else replacing)
         if "torch" in asked and "torch" not in changed and install.index_url:
             self._warn_of_index(after.build(), index_at(install.index_url), asked["torch"])
+        elif "torch" in changed and "torch" in asked and _gambles_on_base(before, after, install):
+            self._reading.findings.append(pins.foreign_index(DEFAULT.label, asked["torch"]))
         if not command.certain:
             self._lose_track(command, "cannot tell whether the build takes this branch", changed, key)
         self.forget(command, _perhaps_replaced(request, after, command), key)
@@ -176,6 +179,18 @@ class PythonTools:
     def _warn_of_index(self, kept: Build | None, index: Index | None, location: Location) -> None:
         if kept and index and kept.accelerator == "rocm" and index.build.accelerator != "rocm":
             self._reading.findings.append(pins.foreign_index(index.label, location))
+
+
+def _gambles_on_base(before: Snapshot, after: Snapshot, install: PipInstall) -> bool:
+    """Whether pip fetches a CUDA torch unless a ROCm base, whose torch is not known, has that very version."""
+    held, torch = before.build(), after.packages["torch"]
+    in_base = held.accelerator == "rocm" if held else MAY_HOLD_TORCH in before.gaps
+    by_name = any(
+        isinstance(each, Wanted) and each.name == "torch" and not each.url for each in install.requirements
+    )
+    from_default = by_name and install.index_url is None and not install.extra_indexes
+    is_firm = bool(torch.version or install.upgrade) and "+" not in torch.version
+    return "rocm" in before.components and in_base and from_default and is_firm and not torch.build
 
 
 def _perhaps_replaced(request: Request, after: Snapshot, command: Command) -> Sequence[str]:
