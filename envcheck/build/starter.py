@@ -22,6 +22,7 @@ from envcheck.model.errors import EnvcheckError, suggestion
 from envcheck.model.report import Finding
 from envcheck.model.snapshot import Snapshot
 from envcheck.model.text import printable, scrub
+from envcheck.model.versions import same_release
 from envcheck.stored import read_snapshot
 
 Table = dict[str, Any]
@@ -76,6 +77,7 @@ def _for_machine(machine: Snapshot, name: str, changes: Changes, matrix: Matrix)
         image["gpus"] = targets
     image = _changed(image, changes)
     notes = [f"For the machine in {name}.", *([] if changes.base else [origin])]
+    notes += _version_changes(machine, _plan(image, machine, matrix))
 
     # What the log showed may well happen again; the machine's other findings go with its software.
     cures = [
@@ -92,6 +94,13 @@ def _for_machine(machine: Snapshot, name: str, changes: Changes, matrix: Matrix)
             *(f"  {each}" for each in finding.fix.splitlines()),
         ]
     return image, notes
+
+
+def _version_changes(machine: Snapshot, plan: Snapshot) -> Iterator[str]:
+    for name in ("rocm", "torch", "python"):
+        had, gets = ((each.version(name) or "").partition("+")[0] for each in (machine, plan))
+        if had and gets and not same_release(had, gets):
+            yield f"It has {name} {gets}, where the machine has {had}."
 
 
 def _nearest(machine: Snapshot, found: Sequence[Finding], matrix: Matrix) -> tuple[Table, str]:

@@ -140,3 +140,15 @@ def test_the_default_tag_and_the_run_line(write_spec):
         "docker", "x", []
     )
     assert run_line("docker", "x", ["sm_90"]) == "docker run --rm -it --gpus all --ipc=host x"
+
+
+def test_a_spec_from_a_report_says_which_versions_change(cli, tmp_path):
+    snapshot = {
+        "components": {"rocm": {"version": "6.2.4"}},
+        "packages": {"torch": {"version": "2.5.1+rocm6.2"}},
+    }
+    (tmp_path / "report.json").write_text(json.dumps({"schema": 1, "snapshot": snapshot}))
+    base = "rocm/pytorch:rocm6.2_ubuntu22.04_py3.10_pytorch_release_2.3.0"
+    spec = cli("build", "--from", str(tmp_path / "report.json"), "--base", base, "--print").out
+    assert "# It has torch 2.3.0, where the machine has 2.5.1." in spec
+    assert "It has python" not in spec
