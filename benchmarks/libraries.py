@@ -1,4 +1,4 @@
-"""The cost of predicting libraries: against pyelftools and ldd, and as a process grows tenfold.
+"""The cost of predicting libraries: against pyelftools and ldd.
 
 Run it as `python benchmarks/libraries.py PYTHON`, where PYTHON is the interpreter of a venv with torch.
 """
@@ -7,10 +7,8 @@ from __future__ import annotations
 
 import subprocess
 import sys
-import tempfile
 import timeit
 from collections.abc import Callable
-from pathlib import Path
 
 from elftools.elf.dynamic import DynamicSegment
 from elftools.elf.elffile import ELFFile
@@ -18,8 +16,7 @@ from elftools.elf.elffile import ELFFile
 from envcheck.collect.libraries import predict
 from envcheck.collect.snapshot import collect
 from envcheck.elf.header import read_elf
-from envcheck.model.snapshot import Snapshot
-from envcheck.roots.local import FolderRoot, HostRoot
+from envcheck.roots.local import HostRoot
 
 
 def best_of(work: Callable[[], object]) -> float:
@@ -41,21 +38,6 @@ def with_pyelftools(paths: list[str]) -> None:
                     list(segment.iter_tags())
 
 
-def time_for_tree(count: int) -> float:
-    """For a ROCm library that needs `count` others, each a file of its own."""
-    with tempfile.TemporaryDirectory() as top:
-        folder = Path(top, "usr/lib")
-        folder.mkdir(parents=True)
-        link = ["gcc", "-shared", "-nostdlib", "-xc", "/dev/null", "-Wl,--no-as-needed", "-L."]
-        subprocess.run([*link, "-o", "empty"], cwd=folder, check=True)
-        for number in range(count):
-            (folder / f"lib{number}.so").write_bytes((folder / "empty").read_bytes())
-        needs = [f"-l{number}" for number in range(count)]
-        subprocess.run([*link, "-o", "librocrand.so.1", *needs], cwd=folder, check=True)
-        assert len(predict(FolderRoot(top), Snapshot()).libraries) == count + 1
-        return best_of(lambda: predict(FolderRoot(top), Snapshot()))
-
-
 def main(python: str) -> None:
     snapshot = collect(HostRoot(), python)
     paths = [library.path for library in snapshot.libraries]
@@ -64,10 +46,10 @@ def main(python: str) -> None:
     ldd = best_of(lambda: subprocess.run(["ldd", *entries], capture_output=True))
     readers = best_of(lambda: with_pyelftools(paths)) / best_of(lambda: with_our_reader(paths))
     print(
-        f"prediction of {len(paths)} libraries: {prediction * 1000:.1f} ms, {prediction / ldd:.2f} of ldd's time"
+        f"prediction of {len(paths)} libraries: {prediction * 1000:.1f} ms, {prediction / ldd:.2f} of "
+        "ldd's time"
     )
     print(f"pyelftools over our reader: {readers:.1f} times the time")
-    print(f"500 libraries over 50: {time_for_tree(500) / time_for_tree(50):.1f} times the time")
 
 
 if __name__ == "__main__":

@@ -13,9 +13,9 @@ from envcheck.checks.advice import (
 )
 from envcheck.checks.compiled_for import Code, compiled_code
 from envcheck.checks.gpu_override import presented_target
+from envcheck.checks.gpu_support import not_listed
 from envcheck.matrix import Matrix
 from envcheck.matrix.gpus import gpu_model
-from envcheck.matrix.rocm import GPU_SUPPORT, releases_supporting, support_for
 from envcheck.model.builds import ACCELERATOR_OF
 from envcheck.model.library_names import is_nvidia_math
 from envcheck.model.machine import Gpu
@@ -30,11 +30,6 @@ MISSING = Rule(
     "A library was not compiled for this GPU. Its first kernel fails with `invalid device function`, `no "
     "kernel image is available` or `hipErrorNoBinaryForGpu`, or rocBLAS aborts for want of a Tensile file.",
     replaces=("gpu-not-supported",),
-)
-NOT_LISTED = Rule(
-    "gpu-not-supported",
-    "gpu-target",
-    "AMD does not list this GPU for this ROCm release. It may still work, if the libraries have code for it.",
 )
 
 _SWITCH_XNACK = ("gfx90a", "gfx942", "gfx950")
@@ -59,7 +54,7 @@ def _judge(snapshot: Snapshot, matrix: Matrix, gpu: Gpu, codes: list[Code]) -> R
     if lacking := [code for code in codes if not runs_any(matrix, code.targets, target, features)]:
         yield _missing(snapshot, matrix, gpu, target, lacking, codes)
     if gpu.vendor == "amd":
-        yield from _not_listed(snapshot, matrix, gpu.target, has_code=bool(codes) or target != gpu.target)
+        yield from not_listed(snapshot, matrix, gpu.target, has_code=bool(codes) or target != gpu.target)
 
 
 def _features(snapshot: Snapshot, gpu: Gpu) -> tuple[str, ...]:
@@ -124,35 +119,6 @@ def _fix(snapshot: Snapshot, matrix: Matrix, gpu: Gpu, target: str, codes: list[
     return steps(
         fix or f"Install a build that has code for {real}, or compile one",
         use_known_good_image(snapshot, matrix) if gpu.vendor == "amd" else None,
-    )
-
-
-def _not_listed(snapshot: Snapshot, matrix: Matrix, target: str, *, has_code: bool) -> Results:
-    rocm = snapshot.version("rocm")
-    rows = [row for row in support_for(matrix, GPU_SUPPORT, rocm) if not row.instinct_only] if rocm else []
-    supported = {each for row in rows for each in row.supported}
-    if not rows or target in supported:
-        return
-    status = next(filter(None, (row.status(target) for row in rows)), None)
-    releases, model = releases_supporting(matrix, target), gpu_model(matrix, target)
-    stand_in = next((each for each in model.runs_code_of if each in supported), None) if model else None
-    says = (
-        f"lists {target} as {status}"
-        if status in ("deprecated", "unsupported")
-        else f"does not list {target}"
-    )
-    fix = steps(
-        use_override(stand_in) if stand_in and not has_code else None,
-        f"AMD lists it from ROCm {releases[0]} to {releases[-1]}" if releases else None,
-    )
-    # The lists leave integrated GPUs out, so their silence on one says little.
-    is_risk = model and not model.integrated and not has_code and status not in ("deprecated", "packaged")
-    yield NOT_LISTED.finding(
-        "warning" if is_risk else "info",
-        f"AMD {says} for ROCm {rocm}.",
-        fix or "Test it with `envcheck probe --live`",
-        sources=rows[0].sources[:2],
-        about=[target, "rocm"],
     )
 
 

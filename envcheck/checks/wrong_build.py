@@ -99,7 +99,7 @@ def _wrong_torch(snapshot: Snapshot, matrix: Matrix, build: Build, vendor: str) 
         "warning" if may_be_meant else "error",
         message,
         fix or f"Install a {build_name(needed)} build of torch that has code for {gpus or 'the GPU'}",
-        evidence=[f"built for {build_name(build)}: {build.origin}"],
+        evidence=[build.origin and f"built for {build_name(build)}: {build.origin}"],
         about=["torch"],
     )
 

@@ -32,6 +32,8 @@ def node(state, container=None, group="render"):
 
 
 FIRES = [
+    ("error gpu-not-supported", "Use ROCm 6.0.0 or later", snapshot(["gfx942"], source="plan", rocm="5.1.3")),
+    ("warning gpu-not-supported", "5.7.1", snapshot(["gfx1100"], source="plan", rocm="5.5.0")),
     ("warning torch-wrong-build", "/rocm6.2", snapshot(source="folder", rocm="6.2.4", torch="2.5.1+cu124")),
     (
         "error torch-wrong-build",
