@@ -6,6 +6,7 @@ A command's module has `configure(parser)` and `run(arguments) -> int`, and is i
 from __future__ import annotations
 
 import argparse
+import atexit
 import gc
 import importlib
 import os
@@ -63,6 +64,7 @@ def build_parser(commands: Iterable[str] = COMMANDS) -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:  # this process is ours, and most of what it allocates is modules that stay
         gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     try:
         status = _dispatch(list(sys.argv[1:] if argv is None else argv) or ["--help"])
         if sys.stdout:  # None if it was closed
