@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import need, run_envcheck, shared, write_tree
+from support import run_envcheck, shared, write_tree
 from support.downloads import cached, debian_control, debian_root, torch_python, wheel_root
 from support.machines import distribution
 
@@ -32,8 +32,10 @@ def test_miopen_without_headers_has_the_version_that_its_header_states(cli):
     assert components(cli, debian_root("sid", "libmiopen1"))["miopen"] == expected
 
 
+@pytest.mark.skipif(
+    not shutil.which("micromamba"), reason="micromamba is optional: Debian has no package of it"
+)
 def test_conda_forges_rocm_core(cli):
-    need(shutil.which("micromamba"), "micromamba is not installed")
     with cached("conda/rocm-core") as (folder, is_new):
         if is_new:
             create = ["micromamba", "create", "-qy", "--no-deps", "-c", "conda-forge", "rocm-core=7.2.4"]
