@@ -32,6 +32,7 @@ _COLOURS = (
 )
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()  # in text copied from a web page
 _WRAPPED = b"\n" + b" " * 20  # how loggers built on rich go on with a long message
+_LOOKAHEAD = 80  # that indent, and a colour code cut in two
 
 
 class _Hit(NamedTuple):
@@ -72,7 +73,8 @@ class Scanner:
 
     def _drain(self) -> None:
         block = _plain(self._pending)
-        stop = kept = block.rfind(b"\n") + 1
+        # A line has ended only once enough has come after it to show that it does not go on, wrapped.
+        stop = kept = block.rfind(b"\n", 0, max(len(block) - _LOOKAHEAD, 0)) + 1
         if len(block) - stop > 4 * REACH:  # a line with no end in sight
             stop = len(block) - 2 * REACH
             kept = stop - REACH

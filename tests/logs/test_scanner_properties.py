@@ -2,7 +2,7 @@ from pathlib import Path
 from unittest import mock
 
 import tomli
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from envcheck.checks.log_causes import join_log
@@ -49,6 +49,7 @@ def test_any_log_gives_findings_that_can_be_stored(parts, noise):
 
 
 @given(st.lists(LINES | TORN, max_size=12), st.integers(1, 300))
+@example(["x" * 120, "Unable to open /dev/kfd read-write: Permission denied", " " * 22 + "(wrapped)"], 1)
 def test_the_size_of_the_pieces_does_not_matter(lines, size):
     text = "\n".join(f"\x1b[31m{line}\x1b[0m" for line in lines)
     whole = scan_text(text, MATRIX)
