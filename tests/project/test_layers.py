@@ -39,9 +39,8 @@ def test_checks_do_no_input_or_output():
 def test_a_probe_imports_nothing_slow(tmp_path):
     script = f"import sys, envcheck.cli; envcheck.cli.main(['probe', '--root', {str(tmp_path)!r}]); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    at_start = set(
-        subprocess.check_output([sys.executable, "-c", "import sys; print(*sys.modules)"], text=True).split()
-    )
+    bare = "import argparse, sys; argparse.HelpFormatter('', width=80); print(*sys.modules)"  # slow from 3.14
+    at_start = set(subprocess.check_output([sys.executable, "-c", bare], text=True).split())
     slow = {
         "dataclasses",
         "inspect",
