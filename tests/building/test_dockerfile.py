@@ -8,6 +8,7 @@ import pytest
 from envcheck.build.dockerfile import Header, read_header, render_dockerfile
 from envcheck.build.lockfile import AptPins, BasePin, Lock, SourcePin, write_lock
 from envcheck.build.project import open_project, recipes
+from envcheck.model.images import HUB
 from support import REPOSITORY, need, run_envcheck
 
 FIXTURE = REPOSITORY / "tests/fixtures/release-0.1"
@@ -76,4 +77,4 @@ def test_a_locked_recipe_prints(cli, folder, name):
     write_lock(project.lock_path, placeholder_lock(project.spec))
     printed = cli("build", name, "--print")
     assert read_header(printed.out) == Header(name, False)
-    assert f"FROM docker.io/{project.spec.base.partition('@')[0]}@sha256:" in printed.out
+    assert f"FROM {HUB}/{project.spec.base.partition('@')[0]}@sha256:" in printed.out
